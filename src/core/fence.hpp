@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace iw {
+
+/// Names an ordered queue. Ids are never reused.
+using StreamId = std::uint64_t;
+constexpr StreamId kNoStream = ~StreamId{0};
+
+/// A point in a stream's work. All reuse of memory is decided by these, so that the policy needs no CUDA.
+class Fence {
+ public:
+  explicit Fence(StreamId stream) noexcept : stream_(stream) {}
+  Fence(const Fence&) = delete;
+  Fence& operator=(const Fence&) = delete;
+  virtual ~Fence() = default;
+
+  [[nodiscard]] StreamId stream() const noexcept { return stream_; }
+  /// Also true once the device has failed, since no work will touch memory after that.
+  [[nodiscard]] virtual bool done() const noexcept = 0;
+  /// Blocks. Throws if the device has failed.
+  virtual void wait() const = 0;
+
+ private:
+  StreamId stream_;
+};
+
+using FencePtr = std::shared_ptr<const Fence>;
+
+/// Whether work queued now on `stream` comes after `fence`, which may be null.
+inline bool precedes(const FencePtr& fence, StreamId stream) noexcept {
+  return !fence || fence->stream() == stream || fence->done();
+}
+
+/// The last use of something on each stream that has used it.
+class FenceSet {
+ public:
+  FenceSet() = default;
+  explicit FenceSet(FencePtr fence) { add(std::move(fence)); }
+
+  void add(FencePtr fence);
+  /// Whether work queued now on `stream` comes after all of them. With kNoStream: whether all are done.
+  [[nodiscard]] bool precede(StreamId stream) const noexcept;
+  [[nodiscard]] bool done() const noexcept { return precede(kNoStream); }
+  [[nodiscard]] bool empty() const noexcept { return fences_.empty(); }
+  void wait() const;
+
+ private:
+  std::vector<FencePtr> fences_;
+};
+
+}  // namespace iw
