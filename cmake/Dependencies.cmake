@@ -1,0 +1,69 @@
+# Everything here is headers only: the library links nothing but the C++ runtime.
+set(INDWELL_DEPS_DIR "${PROJECT_SOURCE_DIR}/.deps" CACHE PATH "Where ./dev setup puts what it downloads")
+set(ONNXRUNTIME_ROOT "" CACHE PATH "An ONNX Runtime of your own (1.24 or later), with include/ and lib/")
+
+find_package(Threads REQUIRED)
+find_program(INDWELL_NVCC nvcc
+             HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin
+             PATHS /usr/local/cuda "${INDWELL_DEPS_DIR}/cuda-compiler/nvidia/cu13")
+if(INDWELL_NVCC)
+  file(REAL_PATH "${INDWELL_NVCC}" toolkit)
+  cmake_path(GET toolkit PARENT_PATH toolkit)
+  cmake_path(GET toolkit PARENT_PATH toolkit)
+endif()
+
+# indwell_headers(<name> <file> [find_path options]): the target indwell_<name>, for the folder that holds <file>.
+function(indwell_headers name file)
+  string(TOUPPER "INDWELL_${name}_INCLUDE_DIR" variable)
+  find_path(${variable} "${file}" ${ARGN} NO_CMAKE_FIND_ROOT_PATH)
+  if(NOT ${variable})
+    message(FATAL_ERROR "<${file}> was not found. Run ./dev setup, or set ${variable} to its folder.")
+  endif()
+  add_library(indwell_${name} INTERFACE)
+  set(folder "${${variable}}")
+  if(CMAKE_CROSSCOMPILING AND folder STREQUAL "/usr/include")
+    # The build machine's C library is in that folder too, and must stay out of a cross build.
+    string(REGEX REPLACE "/.*" "" top "${file}")
+    set(folder "${PROJECT_BINARY_DIR}/host-headers")
+    file(MAKE_DIRECTORY "${folder}")
+    file(CREATE_LINK "/usr/include/${top}" "${folder}/${top}" SYMBOLIC)
+  endif()
+  target_include_directories(indwell_${name} SYSTEM INTERFACE "${folder}")
+endfunction()
+
+indwell_headers(onnxruntime onnxruntime_c_api.h
+                HINTS "${ONNXRUNTIME_ROOT}/include" "${INDWELL_DEPS_DIR}/onnxruntime-headers"
+                PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+set(cuda_hints "${toolkit}/include" "${INDWELL_DEPS_DIR}/cuda-headers/nvidia/cu13/include")
+indwell_headers(cuda cuda.h HINTS ${cuda_hints})
+indwell_headers(nvtx nvtx3/nvToolsExt.h HINTS ${cuda_hints})
+indwell_headers(fmt fmt/core.h PATHS /usr/include)
+indwell_headers(json nlohmann/json.hpp PATHS /usr/include)
+indwell_headers(protozero protozero/pbf_reader.hpp PATHS /usr/include)
+target_link_libraries(indwell_cuda INTERFACE indwell_nvtx)
+
+# fmt's own out-of-line half is compiled once here, so that other files need only <fmt/core.h>.
+add_library(indwell_fmt_objects STATIC "${PROJECT_SOURCE_DIR}/cmake/fmt.cpp")
+target_link_libraries(indwell_fmt_objects PUBLIC indwell_fmt)
+set_target_properties(indwell_fmt_objects PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+# indwell looks in indwell-runtime/ beside itself. Links there let the build tree run with no environment set.
+if(NOT CMAKE_CROSSCOMPILING AND NOT WIN32)
+  if(ONNXRUNTIME_ROOT)
+    file(GLOB runtime "${ONNXRUNTIME_ROOT}/lib*/libonnxruntime*.so*")
+  else()
+    file(GLOB runtime CONFIGURE_DEPENDS "${INDWELL_DEPS_DIR}/runtime/*.so*")
+  endif()
+  set(folder "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/indwell-runtime")
+  file(GLOB stale "${folder}/*")
+  foreach(link IN LISTS stale)
+    if(IS_SYMLINK "${link}")
+      file(REMOVE "${link}")
+    endif()
+  endforeach()
+  foreach(library IN LISTS runtime)
+    cmake_path(GET library FILENAME name)
+    file(MAKE_DIRECTORY "${folder}")
+    file(CREATE_LINK "${library}" "${folder}/${name}" SYMBOLIC)
+  endforeach()
+endif()

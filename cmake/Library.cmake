@@ -1,0 +1,30 @@
+indwell_glob(library_sources "${PROJECT_SOURCE_DIR}/src/*.cpp" "${PROJECT_SOURCE_DIR}/src/*.c")
+indwell_glob(kernels "${PROJECT_SOURCE_DIR}/src/cuda/*.cu")
+indwell_embed_kernels(kernel_sources ${kernels})
+
+# The unit tests link these objects directly, to reach what the shared library hides.
+add_library(indwell_objects OBJECT ${library_sources} ${kernel_sources})
+target_include_directories(indwell_objects PUBLIC src include)
+target_compile_definitions(indwell_objects PUBLIC INDWELL_BUILDING INDWELL_VERSION_STRING="${PROJECT_VERSION}")
+target_link_libraries(indwell_objects PUBLIC indwell_onnxruntime indwell_cuda indwell_fmt_objects indwell_json
+                                             indwell_protozero Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(indwell_objects PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
+                                                 VISIBILITY_INLINES_HIDDEN ON)
+
+add_library(indwell SHARED)
+add_library(indwell::indwell ALIAS indwell)
+target_link_libraries(indwell PRIVATE indwell_objects)
+target_include_directories(indwell PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+                                          "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+set_target_properties(indwell PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(WIN32)
+  set_target_properties(indwell PROPERTIES PREFIX "")
+else()
+  set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+  target_link_options(indwell PRIVATE "LINKER:--version-script=${exports}" "LINKER:-z,nodelete"
+                                      "LINKER:-Bsymbolic-functions")
+  set_target_properties(indwell PROPERTIES LINK_DEPENDS "${exports}")
+  if(NOT INDWELL_SANITIZE)
+    target_link_options(indwell PRIVATE "LINKER:--no-undefined")
+  endif()
+endif()

@@ -1,0 +1,74 @@
+find_package(GTest REQUIRED)
+find_program(INDWELL_PYTHON python3 HINTS "${INDWELL_DEPS_DIR}/venv/bin" NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+
+# Each script in models/ writes small models. Those whose names begin with _ are shared helpers.
+set(model_folder "${PROJECT_BINARY_DIR}/test-models")
+file(GLOB generators CONFIGURE_DEPENDS models/[a-z]*.py)
+file(GLOB helpers CONFIGURE_DEPENDS models/_*.py)
+file(GLOB pretrained "${INDWELL_DEPS_DIR}/ocr-models/*")
+file(MAKE_DIRECTORY "${model_folder}")
+file(COPY ${pretrained} DESTINATION "${model_folder}")
+set(stamps "")
+foreach(generator IN LISTS generators)
+  cmake_path(GET generator STEM name)
+  add_custom_command(
+    OUTPUT ${name}.stamp
+    COMMAND "${INDWELL_PYTHON}" "${generator}" "${model_folder}"
+    COMMAND "${CMAKE_COMMAND}" -E touch ${name}.stamp
+    DEPENDS "${generator}" ${helpers}
+    COMMENT "Writing test models: ${name}"
+    VERBATIM)
+  list(APPEND stamps ${name}.stamp)
+endforeach()
+add_custom_target(indwell-test-models ALL DEPENDS ${stamps})
+
+# Test code is compiled without optimisation, which takes a third of the time.
+add_library(indwell_test_settings INTERFACE)
+target_include_directories(indwell_test_settings INTERFACE . "${PROJECT_SOURCE_DIR}/include")
+target_compile_options(indwell_test_settings INTERFACE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)
+target_link_libraries(indwell_test_settings INTERFACE GTest::gmock GTest::gtest indwell_fmt_objects indwell_json
+                      indwell_cuda indwell_onnxruntime Threads::Threads ${CMAKE_DL_LIBS})
+
+indwell_glob(sources support/*.cpp support/*.c)
+if(sources)
+  add_library(indwell_test_support OBJECT ${sources})
+  target_link_libraries(indwell_test_support PRIVATE indwell_test_settings)
+endif()
+
+# indwell_test_program(<name> <folder> <library>...)
+function(indwell_test_program name folder)
+  indwell_glob(sources ${folder}/*.cpp ${folder}/*.c)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${ARGN} indwell_test_settings GTest::gtest_main)
+  if(TARGET indwell_test_support)
+    target_sources(${name} PRIVATE $<TARGET_OBJECTS:indwell_test_support>)
+  endif()
+  add_dependencies(${name} indwell-test-models)
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+endfunction()
+
+indwell_glob(sources recording_driver/*.cpp)
+if(sources)
+  add_library(indwell-recording-driver SHARED ${sources})
+  target_include_directories(indwell-recording-driver PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_link_libraries(indwell-recording-driver PUBLIC indwell_cuda PRIVATE indwell_fmt_objects Threads::Threads)
+  set_target_properties(indwell-recording-driver PROPERTIES WINDOWS_EXPORT_ALL_SYMBOLS ON)
+  indwell_test_program(indwell-driver-tests driver indwell indwell-recording-driver)
+endif()
+indwell_test_program(indwell-unit-tests unit indwell_objects)
+indwell_test_program(indwell-tests api indwell)
+
+# The unit tests hold the library's code themselves, so they look for the runtime beside their own file.
+if(NOT WIN32)
+  file(MAKE_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  file(CREATE_LINK ../lib/indwell-runtime "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/indwell-runtime" SYMBOLIC)
+endif()
+
+file(GLOB extras CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(extra IN LISTS extras)
+  cmake_path(GET extra PARENT_PATH folder)
+  add_subdirectory("${folder}")
+endforeach()

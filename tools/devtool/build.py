@@ -1,0 +1,44 @@
+"""Configuring, building and testing."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from devtool import deps
+from devtool.shell import BUILD, ROOT, TOOLS, run
+
+SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "protect_shadow_gap=0:detect_stack_use_after_return=1",  # CUDA maps memory in the gap
+    "LSAN_OPTIONS": f"suppressions={TOOLS / 'lsan.supp'}:print_suppressions=0",
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:halt_on_error=1",
+}
+
+
+def build_folder(preset: str) -> Path:
+    return BUILD if preset == "release" else ROOT / f"build-{preset}"
+
+
+def default_jobs() -> int:
+    return int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
+
+
+def configure(preset: str = "release") -> Path:
+    deps.setup()
+    folder = build_folder(preset)
+    if not (folder / "build.ninja").exists():
+        run(deps.cmake_tool("cmake"), "--preset", preset, "--log-level=WARNING")
+    return folder
+
+
+def build(targets: Sequence[str] = (), preset: str = "release", jobs: int | None = None) -> Path:
+    folder = configure(preset)
+    run("ninja", "-C", folder, "-j", str(jobs or default_jobs()), *targets)
+    return folder
+
+
+def test(preset: str = "release", jobs: int | None = None, only: str = "", cases: str = "") -> None:
+    folder = build(preset=preset, jobs=jobs)
+    env = {**SANITIZER_OPTIONS, **({"GTEST_FILTER": cases} if cases else {})}
+    options = ["--output-on-failure", "--no-tests=error", "--timeout", "900", "-j", str(jobs or default_jobs())]
+    run(deps.cmake_tool("ctest"), "--test-dir", folder, *options, *(["-R", only] if only else []), env=env)
