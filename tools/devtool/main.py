@@ -2,8 +2,9 @@
 
 import argparse
 import sys
+from pathlib import Path
 
-from devtool import build, deps
+from devtool import build, deps, lint
 from devtool.shell import DevError
 
 
@@ -25,6 +26,13 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("-R", "--only", default="", metavar="REGEX", help="run only these test programs")
     command.add_argument("--filter", default="", metavar="PATTERN", help="run only these GoogleTest cases")
     command.set_defaults(action=lambda a: build.test(a.preset, a.jobs, a.only, a.filter))
+
+    command = commands.add_parser("lint", help="clang-format, ruff, mypy and clang-tidy")
+    command.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="files or folders (all)")
+    command.add_argument("--fix", action="store_true", help="reformat in place")
+    command.add_argument("--quick", action="store_true", help="leave out mypy and clang-tidy")
+    command.add_argument("-j", "--jobs", type=int)
+    command.set_defaults(action=lambda a: lint.lint(a.paths, fix=a.fix, quick=a.quick, jobs=a.jobs))
     return top
 
 
