@@ -201,7 +201,8 @@ void load_provider(const std::string& path) {
     api().ReleaseCUDAProviderOptions(options);
   }
   if (status == nullptr) return;
-  const std::string reason = api().GetErrorMessage(status);
+  std::string reason = api().GetErrorMessage(status);
+  reason.erase(reason.find_last_not_of(" \n") + 1);
   api().ReleaseStatus(status);
   fail(INDWELL_ERROR_MISSING_LIBRARY, "ONNX Runtime could not load its CUDA provider '{}': {}", path, reason);
 }
