@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from devtool import build, deps, lint
-from devtool.shell import DevError
+from devtool import build, bundle, deps, lint
+from devtool.shell import ROOT, DevError
 
 
 def parser() -> argparse.ArgumentParser:
@@ -33,6 +33,14 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--quick", action="store_true", help="leave out mypy and clang-tidy")
     command.add_argument("-j", "--jobs", type=int)
     command.set_defaults(action=lambda a: lint.lint(a.paths, fix=a.fix, quick=a.quick, jobs=a.jobs))
+
+    command = commands.add_parser("bundle", help="pack the build for a GPU host with no network")
+    command.add_argument("targets", nargs="*", metavar="PROGRAM", help="build and pack only these (all)")
+    command.add_argument("-o", "--output", type=Path, default=ROOT / ".bundle", help="folder to write (.bundle)")
+    command.add_argument("--add", type=Path, action="append", default=[], metavar="PATH", help="pack this too")
+    command.add_argument("--arch", type=int, default=90, help="the host's GPU architecture (%(default)s)")
+    command.add_argument("-j", "--jobs", type=int)
+    command.set_defaults(action=lambda a: bundle.bundle(a.output.resolve(), a.targets, a.add, a.arch, a.jobs))
     return top
 
 

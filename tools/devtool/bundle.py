@@ -1,0 +1,63 @@
+"""Packs a build for a GPU host that has no network and takes only small uploads."""
+
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from devtool import build, deps
+from devtool.shell import BUILD, PYTHON, ROOT, TOOLS, DevError, run, say
+
+LIMIT_MIB = 60  # hosts take 64, and the checkout travels too
+HOST_SCRIPTS = ["gpu_host.py", "export_models.py"]
+
+
+def packed_onnxruntime(arch: int) -> Path:
+    def fill(folder: Path) -> None:
+        deps.install_packages({"zstd": "zstd", "xz-utils": "xz"})
+        packer = TOOLS / "pack_onnxruntime.py"
+        run(PYTHON, packer, deps.onnxruntime(gpu=True), folder / "onnxruntime.tar.xz", "--arch", str(arch))
+
+    return deps.once(f"onnxruntime-pack-sm{arch}", [deps.ONNXRUNTIME], fill) / "onnxruntime.tar.xz"
+
+
+def copy_stripped(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, target, follow_symlinks=False)
+    if not target.is_symlink():
+        with target.open("rb") as file:
+            is_elf = file.read(4) == b"\x7fELF"
+        if is_elf:
+            run("strip", "--strip-debug", target)  # function names stay, for backtraces
+
+
+def stage(folder: Path, targets: Sequence[str], extras: Sequence[Path]) -> None:
+    programs = [path for path in BUILD.glob("bin/*") if not targets or path.name in targets]
+    for path in [*programs, *BUILD.glob("lib/*.so*")]:
+        if path.is_file():
+            copy_stripped(path, folder / path.relative_to(BUILD))
+    shutil.copytree(BUILD / "test-models", folder / "test-models")
+    for extra in extras:
+        if extra.is_dir():
+            shutil.copytree(extra, folder / extra.name, symlinks=True)
+        else:
+            copy_stripped(extra, folder / extra.name)
+    (folder / "commit").write_text(run("git", "describe", "--always", "--dirty", capture=True).strip())
+
+
+def bundle(output: Path, targets: Sequence[str], extras: Sequence[Path], arch: int, jobs: int | None) -> None:
+    build.build([*targets, "indwell-test-models"] if targets else [], jobs=jobs)
+    output.mkdir(parents=True, exist_ok=True)
+    shutil.copy(packed_onnxruntime(arch), output)
+    for script in HOST_SCRIPTS:
+        shutil.copy(TOOLS / script, output)
+    with tempfile.TemporaryDirectory() as work:
+        stage(Path(work), targets, extras)
+        with tarfile.open(output / "build.tar.gz", "w:gz", compresslevel=4) as archive:
+            archive.add(work, ".")
+    size = sum(path.stat().st_size for path in output.iterdir()) / 2**20
+    if size > LIMIT_MIB:
+        raise DevError(f"{output} holds {size:.1f} MiB, over the limit of {LIMIT_MIB}: name fewer targets")
+    shown = output.relative_to(ROOT) if output.is_relative_to(ROOT) else output
+    say(f"{size:.1f} MiB. On the GPU host: python3 {shown}/gpu_host.py --tests --bench")
