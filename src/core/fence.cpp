@@ -1,14 +1,24 @@
 #include "core/fence.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 namespace iw {
+namespace {
+std::atomic<std::uint64_t> next_sequence{0};
+}  // namespace
+
+Fence::Fence(StreamId stream) noexcept : stream_(stream), sequence_(next_sequence.fetch_add(1)) {}
+
+void FenceSet::add(const FenceSet& other) {
+  for (const FencePtr& fence : other.fences_) add(fence);
+}
 
 void FenceSet::add(FencePtr fence) {
   if (!fence) return;
   for (FencePtr& held : fences_) {
     if (held->stream() == fence->stream()) {
-      held = std::move(fence);
+      if (fence->covers(*held)) held = std::move(fence);
       return;
     }
   }

@@ -13,12 +13,15 @@ constexpr StreamId kNoStream = ~StreamId{0};
 /// A point in a stream's work. All reuse of memory is decided by these, so that the policy needs no CUDA.
 class Fence {
  public:
-  explicit Fence(StreamId stream) noexcept : stream_(stream) {}
+  /// Make it after the work that it follows is queued, and before it is recorded.
+  explicit Fence(StreamId stream) noexcept;
   Fence(const Fence&) = delete;
   Fence& operator=(const Fence&) = delete;
   virtual ~Fence() = default;
 
   [[nodiscard]] StreamId stream() const noexcept { return stream_; }
+  /// Of two fences on one stream, whether this one follows the other's work too.
+  [[nodiscard]] bool covers(const Fence& other) const noexcept { return sequence_ >= other.sequence_; }
   /// Also true once the device has failed, since no work will touch memory after that.
   [[nodiscard]] virtual bool done() const noexcept = 0;
   /// Blocks. Throws if the device has failed.
@@ -26,6 +29,7 @@ class Fence {
 
  private:
   StreamId stream_;
+  std::uint64_t sequence_;
 };
 
 using FencePtr = std::shared_ptr<const Fence>;
@@ -42,10 +46,10 @@ class FenceSet {
   explicit FenceSet(FencePtr fence) { add(std::move(fence)); }
 
   void add(FencePtr fence);
+  void add(const FenceSet& other);
   /// Whether work queued now on `stream` comes after all of them. With kNoStream: whether all are done.
   [[nodiscard]] bool precede(StreamId stream) const noexcept;
   [[nodiscard]] bool done() const noexcept { return precede(kNoStream); }
-  [[nodiscard]] bool empty() const noexcept { return fences_.empty(); }
   void wait() const;
 
  private:

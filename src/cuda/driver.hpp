@@ -32,6 +32,7 @@
   X(cuStreamGetId)                     \
   X(cuStreamGetCtx)                    \
   X(cuStreamSynchronize)               \
+  X(cuStreamQuery)                     \
   X(cuStreamWaitEvent)                 \
   X(cuStreamIsCapturing)               \
   X(cuStreamBeginCapture)              \
@@ -88,6 +89,7 @@ struct Driver {
 /// The environment variable INDWELL_CUDA_DRIVER names a library to load in its place.
 const Driver& driver();
 
+bool is_context_lost(CUresult result);
 [[noreturn]] void fail_with(CUresult result, const char* action);
 
 /// `action` completes "could not ...".

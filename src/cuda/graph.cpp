@@ -1,0 +1,91 @@
+#include "cuda/graph.hpp"
+
+#include <utility>
+#include <vector>
+
+#include "core/error.hpp"
+#include "cuda/driver.hpp"
+
+namespace iw::cuda {
+namespace {
+
+bool is_host(CUmemorytype type, CUdeviceptr address) {
+  if (type != CU_MEMORYTYPE_UNIFIED) return type == CU_MEMORYTYPE_HOST;
+  CUpointer_attribute which = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  unsigned actual = 0;
+  void* value = &actual;
+  check(driver().cuPointerGetAttributes(1, &which, &value, address), "examine a captured copy");
+  return actual != CU_MEMORYTYPE_DEVICE;
+}
+
+std::string name_of(CUgraphNodeType type) {
+  switch (type) {
+    case CU_GRAPH_NODE_TYPE_HOST:
+      return "a host callback";
+    case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
+    case CU_GRAPH_NODE_TYPE_MEM_FREE:
+      return "an allocation";
+    default:
+      return format("a node of type {}", static_cast<int>(type));
+  }
+}
+
+}  // namespace
+
+ExecutableGraph::~ExecutableGraph() {
+  const ContextScope scope(context_.get());
+  driver().cuGraphExecDestroy(handle_);
+}
+
+void ExecutableGraph::upload(NativeStream stream) const {
+  check(driver().cuGraphUpload(handle_, stream), "upload a graph");
+}
+
+void ExecutableGraph::launch(NativeStream stream) const {
+  check(driver().cuGraphLaunch(handle_, stream), "launch a graph");
+}
+
+Capture::Capture(NativeStream stream) : stream_(stream) {
+  check(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED), "begin a capture");
+}
+
+Capture::~Capture() {
+  if (end()) driver().cuGraphDestroy(graph_);
+}
+
+bool Capture::end() noexcept {
+  if (std::exchange(open_, false) && driver().cuStreamEndCapture(stream_, &graph_) != CUDA_SUCCESS) graph_ = nullptr;
+  return graph_ != nullptr;
+}
+
+GraphContents Capture::contents() const {
+  GraphContents contents;
+  check(driver().cuGraphGetNodes(graph_, nullptr, &contents.nodes), "count a graph's nodes");
+  if (contents.nodes == 0) return contents;
+  std::vector<CUgraphNode> nodes(contents.nodes);
+  check(driver().cuGraphGetNodes(graph_, nodes.data(), &contents.nodes), "list a graph's nodes");
+  for (CUgraphNode node : nodes) {
+    CUgraphNodeType type{};
+    check(driver().cuGraphNodeGetType(node, &type), "examine a graph's node");
+    if (type == CU_GRAPH_NODE_TYPE_MEMCPY) {
+      CUDA_MEMCPY3D copy{};
+      check(driver().cuGraphMemcpyNodeGetParams(node, &copy), "examine a captured copy");
+      if (is_host(copy.srcMemoryType, copy.srcDevice) || is_host(copy.dstMemoryType, copy.dstDevice)) {
+        ++contents.host_copies;
+      }
+    } else if (type != CU_GRAPH_NODE_TYPE_KERNEL && type != CU_GRAPH_NODE_TYPE_MEMSET &&
+               type != CU_GRAPH_NODE_TYPE_EMPTY) {
+      ++contents.other_nodes;
+      contents.other_kind = name_of(type);
+    }
+  }
+  return contents;
+}
+
+std::unique_ptr<ExecutableGraph> Capture::instantiate(const ContextPtr& context) const {
+  CUgraphExec handle = nullptr;
+  check(driver().cuGraphInstantiateWithFlags(&handle, graph_, 0), "instantiate a graph");
+  return std::make_unique<ExecutableGraph>(context, handle);
+}
+
+}  // namespace iw::cuda

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "cuda/context.hpp"
+
+struct CUgraph_st;
+struct CUgraphExec_st;
+
+// The context must be current for all of these.
+namespace iw::cuda {
+
+/// What a capture recorded, for `run/replay_policy` to judge.
+struct GraphContents {
+  std::size_t nodes = 0;
+  std::size_t host_copies = 0;  // to or from host memory, whose address the graph would keep
+  std::size_t other_nodes = 0;  // neither kernels, memsets nor copies
+  std::string other_kind;
+};
+
+class ExecutableGraph {
+ public:
+  ExecutableGraph(ContextPtr context, CUgraphExec_st* handle) noexcept
+      : context_(std::move(context)), handle_(handle) {}
+  ExecutableGraph(const ExecutableGraph&) = delete;
+  ExecutableGraph& operator=(const ExecutableGraph&) = delete;
+  /// Safe with a launch in flight.
+  ~ExecutableGraph();
+
+  /// Does the work of a first launch ahead of it.
+  void upload(NativeStream stream) const;
+  void launch(NativeStream stream) const;
+
+ private:
+  ContextPtr context_;
+  CUgraphExec_st* handle_;
+};
+
+/// A capture in relaxed mode. It is always ended, however its scope is left.
+class Capture {
+ public:
+  explicit Capture(NativeStream stream);
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  ~Capture();
+
+  /// False if something invalidated the capture.
+  bool end() noexcept;
+  [[nodiscard]] GraphContents contents() const;
+  [[nodiscard]] std::unique_ptr<ExecutableGraph> instantiate(const ContextPtr& context) const;
+
+ private:
+  NativeStream stream_;
+  bool open_ = true;
+  CUgraph_st* graph_ = nullptr;
+};
+
+}  // namespace iw::cuda

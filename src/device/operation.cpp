@@ -1,0 +1,139 @@
+#include "device/operation.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <thread>
+#include <utility>
+
+namespace iw {
+namespace {
+
+// Small enough for the GPU to fetch one piece while the host fills the next, and for any ring to hold.
+constexpr std::uint64_t kStagingPiece = kGranule;
+
+}  // namespace
+
+Operation::Operation(const DevicePtr& device, const Stream* stream, Kind kind)
+    : device_(device), stream_(stream), scope_(device->context().get()) {
+  if (stream != nullptr && !stream->device()->shares_context_with(*device)) {
+    fail(INDWELL_ERROR_WRONG_DEVICE, "the stream belongs to {}, and cannot be used on {}", stream->device()->label(),
+         device->label());
+  }
+  if (!device->is_gpu()) return;
+  if (stream != nullptr) {
+    native_ = stream->native();
+    cuda::check_not_capturing(native_);
+    id_ = stream->id();
+  } else {
+    const Device::BlockingStream& own = kind == Kind::kRun ? device->blocking_runs() : device->blocking_copies();
+    native_ = own.stream->native();
+    id_ = own.id;
+  }
+}
+
+Operation::~Operation() {
+  try {
+    if (!used_.empty()) mark();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the context is lost, and no work will run
+  }
+}
+
+std::weak_ptr<const void> Operation::stream_life() const {
+  if (stream_ == nullptr || cuda::is_per_thread(native_)) return {};
+  return stream_->weak_from_this();
+}
+
+void Operation::use(const Buffer& buffer) {
+  if (!buffer.storage || buffer.space == Space::kPageable) return;
+  buffer.check_usable_on(*device_);
+  // On the host, so that the device's own streams never stall behind one of the caller's.
+  if (blocking() || !device_->is_gpu()) buffer.storage->uses().wait();
+  used_.push_back(buffer.storage);
+  fence_ = nullptr;
+}
+
+Buffer Operation::allocate(std::uint64_t size) {
+  Buffer buffer = allocate_buffer(device_, INDWELL_MEMORY_DEVICE, size, id_);
+  used_.push_back(buffer.storage);
+  fence_ = nullptr;
+  return buffer;
+}
+
+void Operation::copy(const Buffer& target, const Buffer& source) {
+  const std::uint64_t size = source.size;
+  if (size == 0) return;
+  if (!device_->is_gpu() || (source.space == Space::kPageable && target.space == Space::kPageable)) {
+    std::memcpy(target.data, source.data, size);
+    return;
+  }
+  note_work();
+  if (source.space != Space::kDevice && target.space != Space::kDevice) {
+    if (target.space == Space::kPageable || blocking()) {
+      traffic_.note_wait("pinned memory was read on the host");
+      mark()->wait();
+      std::memcpy(target.data, source.data, size);
+    } else {  // CUDA blocks on any copy from host to host, so this one goes by way of the device
+      const Buffer bounce = allocate(size);
+      copy(bounce, source);
+      copy(target, bounce);
+    }
+  } else if (target.space == Space::kPageable) {
+    traffic_.note_wait("an output is in pageable memory");
+    mark()->wait();  // else the driver waits inside the copy, where it holds up other threads
+    cuda::copy(target.data, source.data, size, native_);
+    note_work();
+    mark()->wait();
+    traffic_.downloaded += size;
+  } else if (source.space == Space::kPageable) {
+    upload(target.data, source.data, size);
+    traffic_.uploaded += size;
+  } else {
+    cuda::copy(target.data, source.data, size, native_);
+    (source.space == Space::kPinned   ? traffic_.uploaded
+     : target.space == Space::kPinned ? traffic_.downloaded
+                                      : traffic_.copied) += size;
+  }
+}
+
+void Operation::upload(std::byte* target, const std::byte* source, std::uint64_t size) {
+  BlockPool& ring = device_->memory().staging_ring();
+  const std::uint64_t capacity = device_->staging_size();
+  for (std::uint64_t done = 0; done < size;) {
+    const std::uint64_t piece = std::min(size - done, kStagingPiece);
+    std::optional<BlockPool::Block> block = ring.allocate_within(piece, capacity);
+    if (!block) {
+      traffic_.note_wait("the staging ring was full");
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+      continue;
+    }
+    std::memcpy(block->data, source + done, piece);
+    try {
+      cuda::copy(target + done, block->data, piece, native_);
+      block->uses.add(cuda::record_fence(device_->context(), native_, id_));
+    } catch (...) {
+      ring.release(std::move(*block));
+      throw;
+    }
+    ring.release(std::move(*block));
+    done += piece;
+  }
+}
+
+FencePtr Operation::mark() {
+  if (!fence_ && device_->is_gpu()) {
+    fence_ = cuda::record_fence(device_->context(), native_, id_);
+    for (const auto& storage : used_) storage->record_use(fence_);
+  }
+  return fence_;
+}
+
+void Operation::finish() {
+  if (!device_->is_gpu()) return;
+  mark();
+  if (!blocking()) return;
+  traffic_.note_wait("no stream was given");
+  fence_->wait();
+}
+
+}  // namespace iw
