@@ -11,7 +11,7 @@ extern "C" {
 typedef struct indwell_memory_stats {
   uint64_t struct_size;
   uint64_t budget;   /* 0: no limit */
-  uint64_t in_use;   /* of `reserved`, what a trim could not give back */
+  uint64_t in_use;   /* of `reserved`, what holds live data, graphs, or work in flight */
   uint64_t reserved; /* taken from the driver or the system: the sum of the next five */
   uint64_t weights;
   uint64_t scratch;
@@ -32,6 +32,9 @@ typedef struct indwell_memory_stats {
 INDWELL_API indwell_error* indwell_device_set_budget(indwell_device* device, uint64_t budget);
 /* Gives back idle memory, scratch and graphs. Memory that queued work still uses follows once that work is done. */
 INDWELL_API indwell_error* indwell_device_trim(indwell_device* device);
+/* Blocks until every release that was put off by work in flight is complete, callbacks included. Call it before you
+ * destroy an adopted context, or unload the code of a release callback. */
+INDWELL_API void indwell_finish_releases(void);
 
 INDWELL_API indwell_error* indwell_device_get_stats(indwell_device* device, indwell_memory_stats* stats);
 /* One session's part. Its `scratch` is the most that a run of it has needed, and is shared with other sessions. */

@@ -44,7 +44,7 @@ enum {
   INDWELL_LOG_ERROR = 4
 };
 
-/* May run on any thread until the session is released. It must not call indwell. */
+/* May run on any thread until the model is unloaded. It must not call indwell. */
 typedef void (*indwell_log_callback)(void* user_data, indwell_log_level level, const char* message);
 
 typedef struct indwell_session_options {
@@ -67,6 +67,8 @@ typedef struct indwell_session_options {
   uint64_t provider_option_count;
   indwell_log_callback log;
   void* log_user_data;
+  /* Called with log_user_data after the last message. Not called if loading fails. */
+  indwell_release_callback log_release;
   indwell_log_level log_level;
   int32_t reserved; /* must be 0 */
   /* Added to the error when the model's file is missing: how your users can get it. */
