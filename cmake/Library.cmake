@@ -11,6 +11,10 @@ target_link_libraries(indwell_objects PUBLIC indwell_onnxruntime indwell_cuda in
 set_target_properties(indwell_objects PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
                                                  VISIBILITY_INLINES_HIDDEN ON)
 
+if(INDWELL_NVCC AND INDWELL_CUDA_ARCHS)
+  set_source_files_properties(src/api/library.cpp PROPERTIES COMPILE_DEFINITIONS INDWELL_HAS_KERNELS)
+endif()
+
 add_library(indwell SHARED)
 add_library(indwell::indwell ALIAS indwell)
 target_link_libraries(indwell PRIVATE indwell_objects)

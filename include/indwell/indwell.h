@@ -13,6 +13,7 @@
 #include "indwell/c/base.h"
 #include "indwell/c/buffer.h"
 #include "indwell/c/device.h"
+#include "indwell/c/graphics.h"
 #include "indwell/c/library.h"
 #include "indwell/c/memory.h"
 #include "indwell/c/run.h"

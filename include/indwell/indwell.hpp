@@ -5,6 +5,7 @@
 #include "indwell/cpp/base.hpp"
 #include "indwell/cpp/buffer.hpp"
 #include "indwell/cpp/device.hpp"
+#include "indwell/cpp/graphics.hpp"
 #include "indwell/cpp/library.hpp"
 #include "indwell/cpp/run.hpp"
 #include "indwell/cpp/session.hpp"

@@ -12,11 +12,11 @@ namespace {
 void check_options(const indwell_device_options& options) {
   using iw::api::check_choice;
   check_choice(options.kind, INDWELL_DEVICE_CUDA, "kind");
-  check_choice(options.context_kind, INDWELL_CONTEXT_GIVEN, "context_kind");
+  check_choice(options.context_kind, INDWELL_CONTEXT_VULKAN_QUEUE, "context_kind");
   check_choice(options.growth, INDWELL_GROWTH_DOUBLING, "growth");
   check_choice(options.plain_allocation, INDWELL_ON, "plain_allocation");
-  if ((options.context != nullptr) != (options.context_kind == INDWELL_CONTEXT_GIVEN)) {
-    iw::fail(INDWELL_ERROR_INVALID_ARGUMENT, "`context` must be set if and only if `context_kind` is GIVEN");
+  if ((options.context != nullptr) != (options.context_kind >= INDWELL_CONTEXT_GIVEN)) {
+    iw::fail(INDWELL_ERROR_INVALID_ARGUMENT, "`context` must be set if and only if `context_kind` is GIVEN or a queue");
   }
   if (options.kind == INDWELL_DEVICE_CPU && options.context_kind != INDWELL_CONTEXT_PRIMARY) {
     iw::fail(INDWELL_ERROR_INVALID_ARGUMENT, "the CPU device cannot adopt a CUDA context");

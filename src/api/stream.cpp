@@ -1,4 +1,5 @@
 #include "api/handles.hpp"
+#include "cuda/pending_waits.hpp"
 #include "device/operation.hpp"
 
 using iw::api::guarded;
@@ -39,7 +40,9 @@ indwell_error* indwell_stream_synchronize(indwell_stream* stream) {
   return guarded([&] {
     const iw::Stream& queue = *required(stream, "stream").object;
     const iw::Operation operation(queue.device(), &queue);
-    if (queue.device()->is_gpu()) iw::cuda::synchronize(operation.native());
+    if (!queue.device()->is_gpu()) return;
+    iw::cuda::refuse_if_wait_pending(*queue.device()->context(), "wait for the stream");
+    iw::cuda::synchronize(operation.native());
   });
 }
 

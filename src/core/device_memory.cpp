@@ -17,6 +17,7 @@ constexpr int kLongestWaitMs = 10'000;
 
 DeviceMemory::DeviceMemory(MemorySources sources, const MemoryOptions& options, Budget::OnRetire on_retire)
     : sources_(std::move(sources)),
+      before_waiting_(options.before_waiting),
       budget_(
           options.budget, [this](std::uint64_t bytes) { return reclaim(bytes); }, std::move(on_retire)),
       device_buffers_(budget_, *sources_.device, Purpose::kBuffers, options.growth == INDWELL_GROWTH_DOUBLING),
@@ -74,6 +75,7 @@ bool DeviceMemory::worth_retrying(const Error& error) const {
 }
 
 std::unique_lock<std::shared_mutex> DeviceMemory::make_room() {
+  if (before_waiting_) before_waiting_();
   const auto settle = [this] {
     const FenceSet in_flight = work_in_flight();
     return wait_until([&] { return in_flight.done(); }, kLongestWaitMs);

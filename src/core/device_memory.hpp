@@ -27,6 +27,7 @@ struct MemoryOptions {
   std::uint64_t budget = 0;
   indwell_growth growth = INDWELL_GROWTH_AUTO;
   std::size_t max_graphs = 0;
+  std::function<void()> before_waiting;  // for work in flight; it may refuse by throwing
 };
 
 /// Everything that one device's budget covers, and the order in which it is given back.
@@ -90,6 +91,7 @@ class DeviceMemory {
   std::unique_lock<std::shared_mutex> make_room();
 
   MemorySources sources_;
+  std::function<void()> before_waiting_;
   Budget budget_;
   BlockPool device_buffers_;
   BlockPool pinned_buffers_;

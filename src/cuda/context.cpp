@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "cuda/driver.hpp"
+#include "cuda/pending_waits.hpp"
 
 namespace iw::cuda {
 namespace {
@@ -100,6 +101,25 @@ std::shared_ptr<Context> Context::adopt(CUctx_st* native) {
   return std::shared_ptr<Context>(new Context(native, device, native == primary));
 }
 
+std::shared_ptr<Context> Context::share_queue(int index, indwell_context_kind kind, void* queue) {
+  const Driver& cu = driver();
+  const CUdevice device = device_at(index);
+  const bool d3d12 = kind == INDWELL_CONTEXT_D3D12_QUEUE;
+  const auto which = d3d12 ? CU_DEVICE_ATTRIBUTE_D3D12_CIG_SUPPORTED : CU_DEVICE_ATTRIBUTE_VULKAN_CIG_SUPPORTED;
+  if (int supported = 0; cu.cuDeviceGetAttribute(&supported, which, device) != CUDA_SUCCESS || supported == 0) {
+    fail(INDWELL_ERROR_UNSUPPORTED,
+         "GPU {} or its driver lacks CUDA in Graphics for {}. Open an ordinary CUDA device: imports work there too",
+         index, d3d12 ? "Direct3D 12" : "Vulkan");
+  }
+  CUctxCigParam shared{d3d12 ? CIG_DATA_TYPE_D3D12_COMMAND_QUEUE : CIG_DATA_TYPE_NV_BLOB, queue};
+  CUctxCreateParams parameters{nullptr, 0, &shared};
+  CUcontext native = nullptr;
+  check(cu.cuCtxCreate(&native, &parameters, 0, device), "make a context that shares the graphics queue");
+  cu.cuCtxPopCurrent(nullptr);
+  const std::shared_ptr<CUctx_st> owner(native, cu.cuCtxDestroy);
+  return {new Context(native, index, false), [owner](const Context* context) { delete context; }};
+}
+
 Context::Context(CUctx_st* native, int index, bool primary) : native_(native), index_(index), primary_(primary) {
   const CUdevice device = device_at(index);
   capabilities_.compute_capability = compute_capability(device);
@@ -107,6 +127,15 @@ Context::Context(CUctx_st* native, int index, bool primary) : native_(native), i
   capabilities_.shared_memory_cap =
       static_cast<std::uint32_t>(attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
   capabilities_.virtual_memory = attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0;
+
+  // A context that shares a graphics queue has less shared memory, and no virtual memory calls.
+  const ContextScope scope(this);
+  std::size_t limit = 0;
+  if (primary || driver().cuCtxGetLimit(&limit, CU_LIMIT_CIG_ENABLED) != CUDA_SUCCESS || limit == 0) return;
+  check(driver().cuCtxGetLimit(&limit, CU_LIMIT_SHMEM_SIZE), "read the context's cap on shared memory");
+  capabilities_.shared_memory_cap = static_cast<std::uint32_t>(limit);
+  capabilities_.virtual_memory = false;
+  capabilities_.shares_queue = true;
 }
 
 Context::~Context() {
@@ -128,9 +157,12 @@ Function Context::function(const KernelImage& image, std::string_view name, std:
   }
   const std::lock_guard lock(modules_mutex_);
   Module& module = modules_[&image];
-  if (module.handle == nullptr) check(driver().cuModuleLoadData(&module.handle, image.data), "load indwell's kernels");
   auto found = module.functions.find(name);
   if (found == module.functions.end()) {
+    const BlockingSection section(this, "load a kernel for its first use");
+    if (module.handle == nullptr) {
+      check(driver().cuModuleLoadData(&module.handle, image.data), "load indwell's kernels");
+    }
     std::string symbol(name);
     CUfunction function = nullptr;
     check(driver().cuModuleGetFunction(&function, module.handle, symbol.c_str()), ("find kernel " + symbol).c_str());

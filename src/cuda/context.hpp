@@ -27,6 +27,7 @@ struct Capabilities {
   int multiprocessors = 0;
   std::uint32_t shared_memory_cap = 0;  // the most that one block may use in this context
   bool virtual_memory = false;
+  bool shares_queue = false;  // CUDA in Graphics
 };
 
 /// One CUDA context, primary or adopted, and what is loaded into it.
@@ -35,6 +36,8 @@ class Context {
   static std::shared_ptr<Context> primary(int index);
   /// Null adopts the calling thread's current context.
   static std::shared_ptr<Context> adopt(CUctx_st* native);
+  /// Creates a CUDA in Graphics context, which is destroyed with the result.
+  static std::shared_ptr<Context> share_queue(int index, indwell_context_kind kind, void* queue);
 
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;

@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/process.hpp"
+#include "cuda/driver_status.hpp"
 #include "platform/shared_library.hpp"
 #include "platform/system.hpp"
 
@@ -92,6 +93,10 @@ indwell_error_code code_for(CUresult result) {
 const Driver& driver() {
   static const Driver* const table = new Driver(load());  // a failure is tried again on the next call
   return *table;
+}
+
+DriverStatus driver_status() {
+  return {driver().path, driver().version};
 }
 
 bool is_context_lost(CUresult result) {

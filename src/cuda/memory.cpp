@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/shape.hpp"
 #include "cuda/driver.hpp"
+#include "cuda/pending_waits.hpp"
 
 namespace iw::cuda {
 namespace {
@@ -34,12 +35,13 @@ class PlainExtent final : public Extent {
   }
 
   ~PlainExtent() override {
-    const ContextScope scope(context_.get());
-    if (pinned_) {
-      driver().cuMemFreeHost(data_);
-    } else {
-      driver().cuMemFree(reinterpret_cast<CUdeviceptr>(data_));
-    }
+    free_when_safe(context_, [pinned = pinned_, data = data_] {
+      if (pinned) {
+        driver().cuMemFreeHost(data);
+      } else {
+        driver().cuMemFree(reinterpret_cast<CUdeviceptr>(data));
+      }
+    });
   }
 
  private:
@@ -53,6 +55,7 @@ class PlainSource final : public MemorySource {
 
   std::unique_ptr<Extent> allocate(std::uint64_t size, bool /*resizable*/) override {
     const ContextScope scope(context_.get());
+    const BlockingSection section(context_.get(), "take more memory from the driver");
     void* host = nullptr;
     CUdeviceptr device = 0;
     const CUresult result = pinned_ ? driver().cuMemHostAlloc(&host, size, 0) : driver().cuMemAlloc(&device, size);
@@ -85,14 +88,17 @@ class VirtualExtent final : public Extent {
   }
 
   ~VirtualExtent() override {
-    const ContextScope scope(context_.get());
-    shrink_toward(0);
-    driver().cuMemAddressFree(base_, capacity_);
+    free_when_safe(context_, [base = base_, capacity = capacity_, pieces = std::move(pieces_)] {
+      CUdeviceptr next = base;
+      for (const std::uint64_t piece : pieces) driver().cuMemUnmap(std::exchange(next, next + piece), piece);
+      driver().cuMemAddressFree(base, capacity);
+    });
   }
 
   bool grow_to(std::uint64_t size) override {
     if (size > capacity_) return false;
     const ContextScope scope(context_.get());
+    const BlockingSection section(context_.get(), "take more memory from the driver");
     const std::uint64_t before = size_;
     CUresult result = CUDA_SUCCESS;
     while (size_ < size && result == CUDA_SUCCESS) result = map_piece(std::min(size - size_, largest_piece_));
@@ -105,6 +111,7 @@ class VirtualExtent final : public Extent {
   }
 
   void shrink_toward(std::uint64_t size) noexcept override {
+    if (wait_is_pending(*context_)) return;
     const ContextScope scope(context_.get());
     for (; !pieces_.empty() && size_ - pieces_.back() >= size; pieces_.pop_back()) {
       size_ -= pieces_.back();
@@ -145,6 +152,7 @@ class VirtualSource final : public MemorySource {
     const bool on_device = placement_.properties.location.type == CU_MEM_LOCATION_TYPE_DEVICE;
     if (on_device && size > device_size_) return nullptr;
     const ContextScope scope(context_.get());
+    const BlockingSection section(context_.get(), "take more memory from the driver");
     const std::uint64_t capacity = resizable ? device_size_ : size;
     CUdeviceptr base = 0;
     const CUresult result = driver().cuMemAddressReserve(&base, capacity, kGranule, 0, 0);

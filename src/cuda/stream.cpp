@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "cuda/driver.hpp"
+#include "cuda/pending_waits.hpp"
 
 namespace iw::cuda {
 namespace {
@@ -29,6 +30,7 @@ class EventFence final : public Fence {
 
   void wait() const override {
     if (passed_) return;
+    refuse_if_wait_pending(*context_, "wait for the GPU", this);
     const ContextScope scope(context_.get());
     check(driver().cuEventSynchronize(event_), "wait for the GPU");
     passed_ = true;

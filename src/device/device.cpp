@@ -7,6 +7,7 @@
 #include "core/process.hpp"
 #include "core/shape.hpp"
 #include "cuda/memory.hpp"
+#include "cuda/pending_waits.hpp"
 #include "device/host_source.hpp"
 #include "platform/system.hpp"
 
@@ -18,6 +19,9 @@ constexpr std::uint64_t kDefaultStagingSize = 64 * kMiB;
 cuda::ContextPtr open_context(const indwell_device_options& options) {
   if (options.kind == INDWELL_DEVICE_CPU) return nullptr;
   if (options.context_kind == INDWELL_CONTEXT_PRIMARY) return cuda::Context::primary(options.index);
+  if (options.context_kind > INDWELL_CONTEXT_GIVEN) {
+    return cuda::Context::share_queue(options.index, options.context_kind, options.context);
+  }
   return cuda::Context::adopt(options.context_kind == INDWELL_CONTEXT_GIVEN ? static_cast<CUctx_st*>(options.context)
                                                                             : nullptr);
 }
@@ -29,11 +33,13 @@ MemorySources make_sources(const cuda::ContextPtr& context, bool plain) {
 }
 
 void destroy_when_idle(Device* device) {
-  const FenceSet in_flight = device->memory().work_in_flight();
-  if (in_flight.done()) {
+  const auto idle = [device, in_flight = device->memory().work_in_flight()] {
+    return in_flight.done() && !(device->is_gpu() && cuda::wait_is_pending(*device->context()));
+  };
+  if (idle()) {
     delete device;
   } else {
-    defer([in_flight] { return in_flight.done(); }, [device] { delete device; });
+    defer(idle, [device] { delete device; });
   }
 }
 
@@ -62,10 +68,13 @@ Device::Device(cuda::ContextPtr context, const indwell_device_options& options, 
     : context_(std::move(context)),
       fallback_reason_(std::move(fallback_reason)),
       staging_size_(options.staging_size),
-      memory_(make_sources(context_, options.plain_allocation == INDWELL_ON),
-              {options.budget, options.growth, options.max_graphs}, [this](const FenceSet& uses) {
-                when_done(uses, [](DeviceMemory& memory) { memory.budget().collect(); });
-              }) {
+      memory_(
+          make_sources(context_, options.plain_allocation == INDWELL_ON),
+          {options.budget, options.growth, options.max_graphs,
+           [this] {
+             if (context_) cuda::refuse_if_wait_pending(*context_, "wait for memory to come free");
+           }},
+          [this](const FenceSet& uses) { when_done(uses, [](DeviceMemory& memory) { memory.budget().collect(); }); }) {
   if (!context_) return;
   for (BlockingStream* blocking : {&blocking_runs_, &blocking_copies_}) {
     blocking->stream = std::make_unique<cuda::OwnedStream>(context_, true);
@@ -83,7 +92,7 @@ indwell_device_info Device::info() const {
 
 std::string Device::label() const {
   if (!is_gpu()) return "the CPU";
-  return format("GPU {}{}", context_->index(), context_->is_primary() ? "" : " (in an adopted context)");
+  return format("GPU {}{}", context_->index(), context_->is_primary() ? "" : " (outside its primary context)");
 }
 
 std::uint64_t Device::staging_size() {

@@ -6,6 +6,8 @@
 #include <thread>
 #include <utility>
 
+#include "cuda/pending_waits.hpp"
+
 namespace iw {
 namespace {
 
@@ -26,6 +28,7 @@ Operation::Operation(const DevicePtr& device, const Stream* stream, Kind kind)
     cuda::check_not_capturing(native_);
     id_ = stream->id();
   } else {
+    cuda::refuse_if_wait_pending(*device->context(), "make a call without a stream");
     const Device::BlockingStream& own = kind == Kind::kRun ? device->blocking_runs() : device->blocking_copies();
     native_ = own.stream->native();
     id_ = own.id;
@@ -103,6 +106,7 @@ void Operation::upload(std::byte* target, const std::byte* source, std::uint64_t
     const std::uint64_t piece = std::min(size - done, kStagingPiece);
     std::optional<BlockPool::Block> block = ring.allocate_within(piece, capacity);
     if (!block) {
+      cuda::refuse_if_wait_pending(*device_->context(), "wait for room in the staging ring");
       traffic_.note_wait("the staging ring was full");
       std::this_thread::sleep_for(std::chrono::microseconds(20));
       continue;

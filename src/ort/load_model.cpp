@@ -6,6 +6,7 @@
 #include "core/error.hpp"
 #include "model/external_data.hpp"
 #include "model/file_kind.hpp"
+#include "ort/environment.hpp"
 #include "ort/runtime.hpp"
 #include "platform/system.hpp"
 
@@ -54,13 +55,13 @@ std::string_view text_after(std::string_view text, std::string_view marker, cons
     kind = INDWELL_ERROR_OUT_OF_MEMORY;
   } else if (mentions("CUDA failure") || mentions("CUDNN failure") || mentions("CUBLAS failure")) {
     kind = INDWELL_ERROR_DRIVER;
-  } else if (code == ORT_NOT_IMPLEMENTED || mentions("is not a registered function/op")) {
+  } else if (code == ORT_NOT_IMPLEMENTED || mentions("is not a registered function/op") ||
+             mentions("No Op registered")) {
     kind = INDWELL_ERROR_UNSUPPORTED;
   } else if (mentions("xternal data") || mentions("xternal initializer")) {
     kind = INDWELL_ERROR_EXTERNAL_DATA;
   }
-  reason = reason.substr(0, reason.find_last_not_of(" \n") + 1);
-  fail(kind, "ONNX Runtime could not load {}: {}", label, model::printable(reason));
+  fail(kind, "ONNX Runtime could not load {}: {}", label, model::printable(plain_message(std::string(reason))));
 }
 
 void check(OrtStatus* status, const model::Source& source) {

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from devtool import build, bundle, deps, lint
+from devtool import build, bundle, deps, lint, windows
 from devtool.shell import ROOT, DevError
 
 
@@ -26,6 +26,11 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("-R", "--only", default="", metavar="REGEX", help="run only these test programs")
     command.add_argument("--filter", default="", metavar="PATTERN", help="run only these GoogleTest cases")
     command.set_defaults(action=lambda a: build.test(a.preset, a.jobs, a.only, a.filter))
+
+    command = commands.add_parser("test-windows", help="cross-build with MinGW-w64, and run the tests under Wine")
+    command.add_argument("-R", "--only", default="", metavar="REGEX", help="run only these test programs")
+    command.add_argument("-j", "--jobs", type=int)
+    command.set_defaults(action=lambda a: windows.test(a.jobs, a.only))
 
     command = commands.add_parser("lint", help="clang-format, ruff, mypy and clang-tidy")
     command.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="files or folders (all)")

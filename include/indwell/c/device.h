@@ -19,7 +19,12 @@ typedef int32_t indwell_context_kind;
 enum {
   INDWELL_CONTEXT_PRIMARY = 0, /* the one that the CUDA runtime uses */
   INDWELL_CONTEXT_CURRENT = 1, /* the calling thread's */
-  INDWELL_CONTEXT_GIVEN = 2    /* indwell_device_options.context */
+  INDWELL_CONTEXT_GIVEN = 2,   /* indwell_device_options.context */
+  /* A new context on GPU `index`, whose work runs beside a graphics queue's (CUDA in Graphics). `context` is the
+   * ID3D12CommandQueue, or the data from vkGetExternalComputeQueueDataNV. The queue must outlive all that is made from
+   * the device. */
+  INDWELL_CONTEXT_D3D12_QUEUE = 3,
+  INDWELL_CONTEXT_VULKAN_QUEUE = 4
 };
 
 typedef int32_t indwell_growth;
@@ -37,7 +42,7 @@ typedef struct indwell_device_options {
   /* An adopted context must outlive the device and all that was made from it. */
   indwell_context_kind context_kind;
   indwell_growth growth;
-  void* context; /* CUcontext */
+  void* context; /* a CUcontext, or a queue */
   /* The most that all sessions and buffers of this device may hold together. 0: no limit. */
   uint64_t budget;
   /* The pinned ring that pageable inputs pass through. 0: 64 MiB, or an eighth of the budget if that is less. */

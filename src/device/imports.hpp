@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "cuda/external.hpp"
+#include "device/buffer.hpp"
+#include "device/operation.hpp"
+#include "indwell/c/graphics.h"
+
+// What a graphics API lends to a device. Each import lasts until its last handle is released and its work is done.
+namespace iw {
+
+Buffer import_buffer(const DevicePtr& device, const indwell_external_memory& memory, std::uint64_t size);
+
+class Texture {
+ public:
+  Texture(const DevicePtr& device, const indwell_external_memory& memory, const indwell_texture_info& info);
+
+  [[nodiscard]] const DevicePtr& device() const noexcept { return memory_.storage->device(); }
+  /// With the defaults filled in.
+  [[nodiscard]] const indwell_texture_info& info() const noexcept { return info_; }
+  [[nodiscard]] std::uint64_t row_bytes() const noexcept;
+  /// The pixels of a linear texture. Empty for optimal tiling, which only copies can reach.
+  [[nodiscard]] const Buffer& memory() const noexcept { return memory_; }
+
+  /// `buffer` starts at the first pixel. A `pitch` of 0 means `row_bytes()`.
+  void copy_to(Operation& operation, const Buffer& buffer, std::uint64_t pitch) const;
+  void copy_from(Operation& operation, const Buffer& buffer, std::uint64_t pitch) const;
+
+ private:
+  cuda::Rows begin_copy(Operation& operation, const Buffer& buffer, std::uint64_t pitch) const;
+
+  indwell_texture_info info_;
+  Buffer memory_;
+  cuda::Rows rows_;
+};
+
+class Semaphore {
+ public:
+  Semaphore(const DevicePtr& device, const indwell_handle& handle);
+
+  void wait(const Stream& stream, std::uint64_t value, bool signalled_later) const;
+  void signal(const Stream& stream, std::uint64_t value) const;
+  void mark_submitted(std::uint64_t value) const noexcept;
+
+ private:
+  void check_use(const Stream& stream, std::uint64_t value) const;
+
+  bool binary_;
+  const cuda::ExternalSemaphore* native_ = nullptr;
+  Buffer life_;  // holds no bytes: it owns `native_`, and tracks the work that uses it
+};
+
+}  // namespace iw
