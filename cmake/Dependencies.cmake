@@ -40,6 +40,9 @@ indwell_headers(nvtx nvtx3/nvToolsExt.h HINTS ${cuda_hints})
 indwell_headers(fmt fmt/core.h PATHS /usr/include)
 indwell_headers(json nlohmann/json.hpp PATHS /usr/include)
 indwell_headers(protozero protozero/pbf_reader.hpp PATHS /usr/include)
+if(INDWELL_BUILD_CLI OR INDWELL_BUILD_TESTS)
+  indwell_headers(cli11 CLI/CLI.hpp PATHS /usr/include)
+endif()
 target_link_libraries(indwell_cuda INTERFACE indwell_nvtx)
 
 # fmt's own out-of-line half is compiled once here, so that other files need only <fmt/core.h>.

@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_program(INDWELL_PYTHON python3 HINTS "${INDWELL_DEPS_DIR}/venv/bin" NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 
 # Each script in models/ writes small models. Those whose names begin with _ are shared helpers.
 set(model_folder "${PROJECT_BINARY_DIR}/test-models")
@@ -67,8 +66,4 @@ if(NOT WIN32)
   file(CREATE_LINK ../lib/indwell-runtime "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/indwell-runtime" SYMBOLIC)
 endif()
 
-file(GLOB extras CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(extra IN LISTS extras)
-  cmake_path(GET extra PARENT_PATH folder)
-  add_subdirectory("${folder}")
-endforeach()
+indwell_add_subdirectories()

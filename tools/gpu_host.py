@@ -121,6 +121,14 @@ class Host:
                     suite = line.split()[0]
         return [test for test in tests if "DISABLED_" not in test[1]]
 
+    def test_programs(self) -> None:
+        """The examples, and whatever else the build lists with indwell_gpu_test."""
+        lines = (self.root / "gpu-tests.txt").read_text().splitlines()
+        packed = [line for line in lines if (self.root / "bin" / line.split()[0]).exists()]
+        with ThreadPoolExecutor(self.options.jobs) as pool:
+            for outcome in pool.map(lambda line: self.run(line, line.split(), self.options.timeout), packed):
+                self.record("tests.log", outcome, show=True)
+
     def test(self, pattern: str, log_name: str, prefix: Sequence[str], limit: float) -> None:
         def one(test: tuple[Path, str]) -> Outcome:
             program, name = test
@@ -177,6 +185,8 @@ def main() -> int:
 
     if options.tests:
         host.test(options.tests, "tests.log", [], options.timeout)
+    if options.tests == GPU_TESTS:
+        host.test_programs()
     if options.sanitize:
         host.test(options.sanitize, "sanitizer.log", SANITIZER, options.timeout * 2)
     host.finish_exports()

@@ -38,6 +38,7 @@ def stage(folder: Path, targets: Sequence[str], extras: Sequence[Path]) -> None:
         if path.is_file():
             copy_stripped(path, folder / path.relative_to(BUILD))
     shutil.copytree(BUILD / "test-models", folder / "test-models")
+    shutil.copy(BUILD / "gpu-tests.txt", folder)
     for extra in extras:
         if extra.is_dir():
             shutil.copytree(extra, folder / extra.name, symlinks=True)

@@ -1,0 +1,27 @@
+// Each command returns the exit status. It throws std::invalid_argument for wrong usage, and anything else on failure.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace cli {
+
+struct Options {
+  std::string model;
+  std::string device = "auto";
+  std::vector<std::string> inputs;
+  std::vector<std::string> shapes;
+  std::string output_dir;
+  std::uint64_t budget = 0;
+  double seconds = 1;
+  bool json = false;
+  bool no_graphs = false;
+};
+
+int doctor(const Options& options);
+int inspect(const Options& options);
+int run(const Options& options);
+int bench(const Options& options);
+
+}  // namespace cli

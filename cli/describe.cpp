@@ -1,0 +1,121 @@
+// doctor and inspect: the library's JSON, laid out for a person.
+#include <nlohmann/json.hpp>
+
+#include "open.hpp"
+
+namespace cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string text_of(const Json& value) {
+  return printable(value.is_string() ? value.get<std::string>() : value.dump());
+}
+
+void print_json(const Json& value) {
+  fmt::print("{}\n", value.dump(2, ' ', /*ensure_ascii=*/true));
+}
+
+void print_library(const Json& library) {
+  const bool found = library.at("found");
+  const char* const standing = found ? "ok" : library.at("required") ? "MISSING" : "absent";
+  fmt::print("  {:<8}{}", standing, text_of(library.at("name")));
+  for (const char* key : {"version", "path"}) {
+    if (const std::string text = text_of(library.at(key)); !text.empty()) fmt::print("  {}", text);
+  }
+  fmt::print("\n");
+  if (found) return;
+  fmt::print("          {}\n", text_of(library.at("problem")));
+  for (const Json& place : library.at("searched")) fmt::print("          looked in: {}\n", text_of(place));
+  fmt::print("          {}\n", text_of(library.at("remedy")));
+}
+
+void print_device(const Json& device) {
+  const bool is_gpu = device.at("kind") == "cuda";
+  fmt::print("  {:<8}{}, {} free of {}", is_gpu ? "cuda:" + text_of(device.at("index")) : "cpu",
+             text_of(device.at("name")), size_text(device.at("free_memory")), size_text(device.at("total_memory")));
+  if (is_gpu) fmt::print(", sm_{}, {}", text_of(device.at("compute_capability")), text_of(device.at("uuid")));
+  fmt::print("\n");
+}
+
+std::string declared_shape(const indwell::Port& port) {
+  if (!port.has_shape) return "any shape";
+  std::string text;
+  for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
+    const std::string& name = port.dimension_names[axis];
+    text += axis == 0 ? "" : ", ";
+    text += port.shape[axis] >= 0 ? std::to_string(port.shape[axis]) : name.empty() ? "?" : printable(name);
+  }
+  return "[" + text + "]";
+}
+
+void print_ports(const char* title, const std::vector<indwell::Port>& ports) {
+  fmt::print("{}\n", title);
+  for (const auto& port : ports) {
+    const char* const container = port.kind == indwell::ValueKind::kSequence   ? "sequence "
+                                  : port.kind == indwell::ValueKind::kMap      ? "map "
+                                  : port.kind == indwell::ValueKind::kOptional ? "optional "
+                                                                               : "";
+    const std::string type = port.type == indwell::Type::kUndefined ? "" : name_of(port.type);
+    fmt::print("  {}  {}{} {}\n", printable(port.name), container, type, *container ? "" : declared_shape(port));
+  }
+}
+
+/// Metadata can hold a whole vocabulary.
+std::string shortened(const Json& value) {
+  constexpr std::size_t kLimit = 200;
+  const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+  if (text.size() <= kLimit) return printable(text);
+  std::size_t end = kLimit;
+  while ((text[end] & 0xc0) == 0x80) --end;
+  return fmt::format("{}... ({} bytes; --json has all)", printable(text.substr(0, end)), text.size());
+}
+
+}  // namespace
+
+int doctor(const Options& options) {
+  const Json report = Json::parse(indwell::diagnose());
+  const Json& ready = report.at("ready");
+  if (options.json) {
+    print_json(report);
+  } else {
+    fmt::print("indwell {}\n\nLibraries\n", text_of(report.at("version")));
+    for (const Json& library : report.at("libraries")) print_library(library);
+    fmt::print("\nDevices\n");
+    for (const Json& device : report.at("devices")) print_device(device);
+    if (!report.at("features").at("kernels")) {
+      fmt::print("\nThis build had no nvcc, so it lacks fused convolutions and image operations on the GPU.\n");
+    }
+    fmt::print("\nModels {}.\n", ready.at("cuda")  ? "can run on the CPU and on the GPU"
+                                 : ready.at("cpu") ? "can run on the CPU, but not on a GPU"
+                                                   : "cannot run");
+  }
+  if (ready.at("cpu")) return 0;
+  fmt::print(stderr, "indwell: ONNX Runtime could not be loaded\n");
+  return 1;
+}
+
+int inspect(const Options& options) {
+  const indwell::Session session = open_model(options).session;
+  const Json description = Json::parse(session.describe());
+  if (options.json) {
+    print_json(description);
+    return 0;
+  }
+  print_ports("inputs", session.inputs());
+  print_ports("outputs", session.outputs());
+  for (const auto& [key, value] : description.items()) {
+    if (key == "inputs" || key == "outputs" || value.empty() || value == "") continue;
+    if (!value.is_structured()) {
+      fmt::print("{}: {}\n", key, shortened(value));
+      continue;
+    }
+    fmt::print("{}\n", key);
+    for (const auto& [name, item] : value.items()) {
+      fmt::print("  {}{}\n", value.is_object() ? printable(name) + ": " : "", shortened(item));
+    }
+  }
+  return 0;
+}
+
+}  // namespace cli

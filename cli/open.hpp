@@ -1,0 +1,28 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <indwell/indwell.hpp>
+
+#include "commands.hpp"
+#include "text.hpp"
+
+namespace cli {
+
+struct Opened {
+  indwell::Device device;
+  indwell::Session session;
+};
+
+/// Says so on standard error if `auto` falls back to the CPU.
+inline Opened open_model(const Options& options) {
+  const auto device = indwell::Device::named(options.device, {.budget = options.budget});
+  const auto graphs = options.no_graphs ? indwell::Graphs::kOff : indwell::Graphs::kAuto;
+  Opened opened{device, device.load(to_path(options.model), {.graphs = graphs})};
+  if (const std::string reason = device.fallback_reason(); !reason.empty()) {
+    fmt::print(stderr, "indwell: using the CPU: {}\n", printable(reason));
+  }
+  return opened;
+}
+
+}  // namespace cli
