@@ -25,6 +25,7 @@ string(REPLACE "," ";" archs "${ARCHS}")
 set(flags -std=c++20 -O3 --expt-relaxed-constexpr)
 set(targets -Xfatbin=-compress-all)
 foreach(arch IN LISTS archs)
+  string(REGEX REPLACE "^90$" 90a arch "${arch}") # the same GPUs, with wgmma
   list(APPEND targets "-gencode=arch=compute_${arch},code=sm_${arch}")
 endforeach()
 list(GET archs -1 newest)

@@ -81,6 +81,7 @@
   X(cuModuleLoadData)                        \
   X(cuModuleUnload)                          \
   X(cuModuleGetFunction)                     \
+  X(cuFuncGetAttribute)                      \
   X(cuFuncSetAttribute)                      \
   X(cuLaunchKernel)                          \
   X(cuLaunchKernelEx)
