@@ -15,6 +15,14 @@ if(INDWELL_NVCC AND INDWELL_CUDA_ARCHS)
   set_source_files_properties(src/api/library.cpp PROPERTIES COMPILE_DEFINITIONS INDWELL_HAS_KERNELS)
 endif()
 
+# ONNX Runtime accepts any session option silently, so indwell checks the keys against its header.
+get_target_property(onnxruntime_includes indwell_onnxruntime INTERFACE_INCLUDE_DIRECTORIES)
+file(READ "${onnxruntime_includes}/onnxruntime_session_options_config_keys.h" config_header)
+string(REGEX MATCHALL "=[ \r\n]*\"[a-z0-9_]+\\.[a-z0-9_.]+\"" config_keys "${config_header}")
+string(REGEX REPLACE "[=; \r\n\"]+" " " config_keys "${config_keys}")
+set_source_files_properties(src/ort/session_options.cpp PROPERTIES COMPILE_DEFINITIONS
+                            "INDWELL_ORT_CONFIG_KEYS=\"${config_keys}\"")
+
 add_library(indwell SHARED)
 add_library(indwell::indwell ALIAS indwell)
 target_link_libraries(indwell PRIVATE indwell_objects)

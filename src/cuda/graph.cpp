@@ -5,17 +5,14 @@
 
 #include "core/error.hpp"
 #include "cuda/driver.hpp"
+#include "cuda/memory.hpp"
 
 namespace iw::cuda {
 namespace {
 
 bool is_host(CUmemorytype type, CUdeviceptr address) {
   if (type != CU_MEMORYTYPE_UNIFIED) return type == CU_MEMORYTYPE_HOST;
-  CUpointer_attribute which = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-  unsigned actual = 0;
-  void* value = &actual;
-  check(driver().cuPointerGetAttributes(1, &which, &value, address), "examine a captured copy");
-  return actual != CU_MEMORYTYPE_DEVICE;
+  return !is_on_device(reinterpret_cast<const void*>(address));
 }
 
 std::string name_of(CUgraphNodeType type) {
@@ -67,6 +64,7 @@ GraphContents Capture::contents() const {
   for (CUgraphNode node : nodes) {
     CUgraphNodeType type{};
     check(driver().cuGraphNodeGetType(node, &type), "examine a graph's node");
+    if (type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET) ++contents.transfers;
     if (type == CU_GRAPH_NODE_TYPE_MEMCPY) {
       CUDA_MEMCPY3D copy{};
       check(driver().cuGraphMemcpyNodeGetParams(node, &copy), "examine a captured copy");

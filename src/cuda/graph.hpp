@@ -2,8 +2,8 @@
 
 #include <cstddef>
 #include <memory>
-#include <string>
 
+#include "core/replay_safety.hpp"
 #include "cuda/context.hpp"
 
 struct CUgraph_st;
@@ -11,14 +11,6 @@ struct CUgraphExec_st;
 
 // The context must be current for all of these.
 namespace iw::cuda {
-
-/// What a capture recorded, for `run/replay_policy` to judge.
-struct GraphContents {
-  std::size_t nodes = 0;
-  std::size_t host_copies = 0;  // to or from host memory, whose address the graph would keep
-  std::size_t other_nodes = 0;  // neither kernels, memsets nor copies
-  std::string other_kind;
-};
 
 class ExecutableGraph {
  public:

@@ -35,13 +35,7 @@ class PlainExtent final : public Extent {
   }
 
   ~PlainExtent() override {
-    free_when_safe(context_, [pinned = pinned_, data = data_] {
-      if (pinned) {
-        driver().cuMemFreeHost(data);
-      } else {
-        driver().cuMemFree(reinterpret_cast<CUdeviceptr>(data));
-      }
-    });
+    free_when_safe(context_, [pinned = pinned_, data = data_] { free_unmanaged(pinned, data); });
   }
 
  private:
@@ -56,12 +50,8 @@ class PlainSource final : public MemorySource {
   std::unique_ptr<Extent> allocate(std::uint64_t size, bool /*resizable*/) override {
     const ContextScope scope(context_.get());
     const BlockingSection section(context_.get(), "take more memory from the driver");
-    void* host = nullptr;
-    CUdeviceptr device = 0;
-    const CUresult result = pinned_ ? driver().cuMemHostAlloc(&host, size, 0) : driver().cuMemAlloc(&device, size);
-    if (!succeeded(result, "allocate memory")) return nullptr;
-    return std::make_unique<PlainExtent>(context_, pinned_, pinned_ ? static_cast<std::byte*>(host) : pointer(device),
-                                         size);
+    auto* data = static_cast<std::byte*>(allocate_unmanaged(pinned_, size));
+    return data != nullptr ? std::make_unique<PlainExtent>(context_, pinned_, data, size) : nullptr;
   }
 
  private:
@@ -185,6 +175,8 @@ struct PointerFacts {
   CUcontext context = nullptr;
   CUdeviceptr start = 0;
   std::size_t size = 0;
+
+  [[nodiscard]] bool on_device() const noexcept { return type == CU_MEMORYTYPE_DEVICE || managed != 0; }
 };
 
 PointerFacts facts_about(CUdeviceptr address) {
@@ -205,6 +197,34 @@ const char* kind_of(const PointerFacts& facts) {
 }
 
 }  // namespace
+
+void* allocate_unmanaged(bool pinned, std::uint64_t size) {
+  void* host = nullptr;
+  CUdeviceptr device = 0;
+  const CUresult result = pinned ? driver().cuMemHostAlloc(&host, size, 0) : driver().cuMemAlloc(&device, size);
+  if (!succeeded(result, "allocate memory")) return nullptr;
+  return pinned ? host : pointer(device);
+}
+
+void free_unmanaged(bool pinned, void* data) {
+  if (pinned) {
+    driver().cuMemFreeHost(data);
+  } else {
+    driver().cuMemFree(reinterpret_cast<CUdeviceptr>(data));
+  }
+}
+
+bool is_on_device(const void* data) {
+  return facts_about(reinterpret_cast<CUdeviceptr>(data)).on_device();
+}
+
+std::uint64_t allocation_id(const void* data) {
+  CUpointer_attribute which = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+  unsigned long long id = 0;
+  void* value = &id;
+  check(driver().cuPointerGetAttributes(1, &which, &value, reinterpret_cast<CUdeviceptr>(data)), "examine a pointer");
+  return id;
+}
 
 std::unique_ptr<MemorySource> make_source(ContextPtr context, indwell_memory_kind kind, bool plain) {
   const bool pinned = kind == INDWELL_MEMORY_PINNED;
@@ -239,7 +259,7 @@ std::unique_ptr<MemorySource> make_source(ContextPtr context, indwell_memory_kin
 void check_pointer(const Context& context, indwell_memory_kind kind, const void* data, std::uint64_t size) {
   const auto address = reinterpret_cast<CUdeviceptr>(data);
   PointerFacts facts = facts_about(address);
-  const bool on_device = facts.type == CU_MEMORYTYPE_DEVICE || facts.managed != 0;
+  const bool on_device = facts.on_device();
   if (kind == INDWELL_MEMORY_HOST) {
     if (on_device && facts.managed == 0) {
       fail(INDWELL_ERROR_INVALID_POINTER, "{} is labelled as host memory but is device memory", data);

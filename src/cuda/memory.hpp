@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <string_view>
 
 #include "core/memory_source.hpp"
 #include "cuda/context.hpp"
@@ -16,5 +15,14 @@ std::unique_ptr<MemorySource> make_source(ContextPtr context, indwell_memory_kin
 
 /// Fails unless all `size` bytes at `data` are memory of that kind, usable from the context, which must be current.
 void check_pointer(const Context& context, indwell_memory_kind kind, const void* data, std::uint64_t size);
+
+/// Whether the address is in device or managed memory.
+bool is_on_device(const void* data);
+/// Differs between two allocations that have had the same address.
+std::uint64_t allocation_id(const void* data);
+
+/// Outside any budget, in the thread's current context. Null if memory ran out.
+void* allocate_unmanaged(bool pinned, std::uint64_t size);
+void free_unmanaged(bool pinned, void* data);
 
 }  // namespace iw::cuda

@@ -109,7 +109,6 @@ void Device::when_done(const FenceSet& fences, std::function<void(DeviceMemory&)
 }
 
 void Device::trim() {
-  run_ready_actions();
   const FenceSet in_flight = memory_.work_in_flight();
   const bool idle = in_flight.done();
   memory_.trim();

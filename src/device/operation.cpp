@@ -37,7 +37,7 @@ Operation::Operation(const DevicePtr& device, const Stream* stream, Kind kind)
 
 Operation::~Operation() {
   try {
-    if (!used_.empty()) mark();
+    if (!used_.empty() || !temporaries_.empty()) mark();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the context is lost, and no work will run
   }
 }
@@ -58,9 +58,15 @@ void Operation::use(const Buffer& buffer) {
 
 Buffer Operation::allocate(std::uint64_t size) {
   Buffer buffer = allocate_buffer(device_, INDWELL_MEMORY_DEVICE, size, id_);
-  used_.push_back(buffer.storage);
+  temporaries_.push_back(buffer.storage);
   fence_ = nullptr;
   return buffer;
+}
+
+void Operation::drop_temporaries() {
+  if (temporaries_.empty()) return;
+  mark();
+  temporaries_.clear();
 }
 
 void Operation::copy(const Buffer& target, const Buffer& source) {
@@ -128,6 +134,7 @@ FencePtr Operation::mark() {
   if (!fence_ && device_->is_gpu()) {
     fence_ = cuda::record_fence(device_->context(), native_, id_);
     for (const auto& storage : used_) storage->record_use(fence_);
+    for (const auto& storage : temporaries_) storage->record_use(fence_);
   }
   return fence_;
 }

@@ -47,6 +47,9 @@ class Operation {
   /// Device memory for this stream, already `use`d. Call it inside `DeviceMemory::with_room`.
   Buffer allocate(std::uint64_t size);
 
+  /// Lets go of what `allocate` gave, once its users have, so that a second attempt has the memory.
+  void drop_temporaries();
+
   /// Copies `source.size` bytes between any two spaces. Blocks if the target is pageable and the source is not. May
   /// allocate, so call it inside `DeviceMemory::with_room`.
   void copy(const Buffer& target, const Buffer& source);
@@ -66,6 +69,7 @@ class Operation {
   cuda::NativeStream native_ = nullptr;
   StreamId id_ = kNoStream;
   std::vector<std::shared_ptr<Storage>> used_;
+  std::vector<std::shared_ptr<Storage>> temporaries_;
   FencePtr fence_;
   Traffic traffic_;
 };

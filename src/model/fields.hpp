@@ -83,7 +83,7 @@ namespace value_field {
 constexpr std::uint32_t kName = 1, kType = 2;
 }
 namespace type_field {
-constexpr std::uint32_t kTensor = 1, kTensorElement = 1, kTensorShape = 2;
+constexpr std::uint32_t kTensor = 1, kTensorElement = 1, kTensorShape = 2, kDimensionValue = 1;
 }
 
 }  // namespace iw::model

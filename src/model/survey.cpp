@@ -20,6 +20,16 @@ bool is_fp16(std::string_view tensor) {
   return last_field(tensor, tensor_field::kType).integer == INDWELL_TYPE_FLOAT16;
 }
 
+bool is_open(std::string_view value) {
+  const Field tensor = last_field(last_field(value, value_field::kType).bytes, type_field::kTensor);
+  const Field shape = last_field(tensor.bytes, type_field::kTensorShape);
+  bool open = shape.number == 0;
+  for_each_field(shape.bytes, [&](const Field& dimension) {
+    open |= static_cast<std::int64_t>(last_field(dimension.bytes, type_field::kDimensionValue).integer) <= 0;
+  });
+  return open;
+}
+
 std::string_view short_domain(std::string_view domain) {
   return domain == "ai.onnx" ? "" : domain;
 }
@@ -66,6 +76,12 @@ class Surveyor {
         if (is_fp16(field.bytes)) fp16_.insert(name);
       }
       const bool port = field.number == graph_field::kInput || field.number == graph_field::kOutput;
+      if (field.number == graph_field::kInput && depth == 0) {
+        survey_.has_open_input |= is_open(field.bytes);
+        survey_.unread_inputs.emplace(last_field(field.bytes, value_field::kName).bytes);
+      }
+      if (field.number == graph_field::kOutput && depth > 0)
+        note_read(last_field(field.bytes, value_field::kName).bytes);
       if (port || field.number == graph_field::kValueInfo) value(field.bytes, port && depth == 0);
     });
     for (const Node& each : nodes) node(each, depth);
@@ -79,6 +95,10 @@ class Surveyor {
   }
 
  private:
+  void note_read(std::string_view name) {
+    if (!survey_.unread_inputs.empty()) survey_.unread_inputs.erase(std::string(name));
+  }
+
   void value(std::string_view message, bool is_port) {
     const std::string_view name = last_field(message, value_field::kName).bytes;
     const Field tensor = last_field(last_field(message, value_field::kType).bytes, type_field::kTensor);
@@ -96,6 +116,7 @@ class Surveyor {
   void node(const Node& node, int depth) {
     ++survey_.operators[node.domain.empty() ? std::string(node.type) : format("{}::{}", node.domain, node.type)];
 
+    for (const std::string_view input : node.inputs) note_read(input);
     if (computes_on_shapes(node)) {
       known_.insert(node.outputs.begin(), node.outputs.end());
       if (!node.name.empty()) survey_.shape_nodes.emplace(node.name);

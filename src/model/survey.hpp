@@ -13,11 +13,15 @@ struct Survey {
   bool ort_format = false;
   bool has_graph = false;
   bool has_fp16_convolution = false;
+  /// Some input has an open dimension, or no rank.
+  bool has_open_input = false;
   std::int64_t ir_version = 0;
   std::map<std::string, std::int64_t> opsets;      // by domain; ONNX's own is ""
   std::map<std::string, std::uint64_t> operators;  // counts, by "Conv" or "com.microsoft::Attention"
   /// Inputs and outputs that declare no rank. ONNX Runtime reports them as it does scalars.
   std::set<std::string> unranked;
+  /// Inputs that no node reads.
+  std::set<std::string> unread_inputs;
   /// The nodes that compute only on shapes and constants.
   std::set<std::string> shape_nodes;
   /// Operators of which some node has no name and is no shape node.

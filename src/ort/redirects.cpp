@@ -1,0 +1,168 @@
+#include "ort/redirects.hpp"
+
+#include <utility>
+
+#include "cuda/memory.hpp"
+#include "ort/environment.hpp"
+#include "ort/runtime.hpp"
+#include "platform/import_table.hpp"
+
+namespace iw::ort {
+namespace {
+
+// The runtime's ABI, which needs none of its headers.
+using Status = int;
+using Stream = cuda::NativeStream;
+constexpr Status kSuccess = 0;
+enum CopyKind : int { kHostToHost = 0, kHostToDevice = 1, kDeviceToHost = 2, kDeviceToDevice = 3, kInferred = 4 };
+
+struct Runtime {
+  Status (*set_device)(int);
+  Status (*copy_async)(void*, const void*, std::size_t, CopyKind, Stream);
+  Status (*copy)(void*, const void*, std::size_t, CopyKind);
+  Status (*fill_async)(void*, int, std::size_t, Stream);
+  Status (*fill)(void*, int, std::size_t);
+  Status (*allocate)(void**, std::size_t);
+  Status (*free)(void*);
+  Status (*synchronize_stream)(Stream);
+  Status (*synchronize_event)(void*);
+  Status (*synchronize_device)();
+  Status (*take_error)();
+} original{};
+
+thread_local ProviderCall* current = nullptr;
+
+ProviderCall* current_run() noexcept {
+  return current != nullptr && current->running ? current : nullptr;
+}
+
+void note_read_back() noexcept {
+  if (ProviderCall* run = current_run()) run->read_back = true;
+}
+
+Status set_device(int index) {
+  const bool keep = current != nullptr && !current->context.is_primary() && index == current->context.index();
+  return keep ? kSuccess : original.set_device(index);
+}
+
+CopyKind resolve(CopyKind kind, const void* target, const void* source) {
+  if (kind != kInferred) return kind;
+  return static_cast<CopyKind>((cuda::is_on_device(source) ? 2 : 0) + (cuda::is_on_device(target) ? 1 : 0));
+}
+
+Status copy_async(void* target, const void* source, std::size_t size, CopyKind kind, Stream stream) {
+  if (ProviderCall* run = current_run(); run != nullptr && size > 0) {
+    const CopyKind direction = resolve(kind, target, source);
+    if (direction == kDeviceToHost || direction == kHostToHost) run->read_back = true;
+    if (direction == kHostToDevice && run->keep_bytes) {
+      // Otherwise the graph holds a copy from the host, and is refused for that.
+      if (const void* kept = run->keep_bytes(source, size))
+        return original.copy_async(target, kept, size, kDeviceToDevice, run->stream);
+    }
+    if (stream == nullptr) stream = run->stream;
+  }
+  return original.copy_async(target, source, size, kind, stream);
+}
+
+Status copy(void* target, const void* source, std::size_t size, CopyKind kind) {
+  ProviderCall* run = current_run();
+  if (run == nullptr) return original.copy(target, source, size, kind);
+  run->read_back = true;
+  const Status status = original.copy_async(target, source, size, kind, run->stream);
+  return status != kSuccess ? status : original.synchronize_stream(run->stream);
+}
+
+Status fill_async(void* target, int value, std::size_t size, Stream stream) {
+  const ProviderCall* run = current_run();
+  return original.fill_async(target, value, size, run != nullptr && stream == nullptr ? run->stream : stream);
+}
+
+Status fill(void* target, int value, std::size_t size) {
+  const ProviderCall* run = current_run();
+  return run != nullptr ? original.fill_async(target, value, size, run->stream) : original.fill(target, value, size);
+}
+
+Status allocate(void** block, std::size_t size) {
+  if (ProviderCall* run = current_run()) run->allocated = true;
+  return original.allocate(block, size);
+}
+
+Status free_block(void* block) {
+  if (ProviderCall* run = current_run(); run != nullptr && block != nullptr) {
+    if (run->keep_block && run->keep_block(block)) return kSuccess;
+    run->freed = true;
+  }
+  return original.free(block);
+}
+
+Status synchronize_stream(Stream stream) {
+  const ProviderCall* run = current_run();
+  if (run != nullptr && run->skip_idle_waits && !run->read_back && stream == run->stream) return kSuccess;
+  note_read_back();
+  return original.synchronize_stream(stream);
+}
+
+Status synchronize_event(void* event) {
+  note_read_back();
+  return original.synchronize_event(event);
+}
+
+Status synchronize_device() {
+  ProviderCall* run = current_run();
+  if (run == nullptr) return original.synchronize_device();
+  // All of a run's work is on its stream, and the application's other streams are none of its business.
+  run->read_back = true;
+  return original.synchronize_stream(run->stream);
+}
+
+Status take_error() {
+  return original.take_error();
+}
+
+bool install() {
+  environment();
+  const platform::SharedLibrary provider = prepare_cuda_provider();
+  const auto redirect = [&provider]<typename F>(const char* name, F* replacement, F*& kept) {
+    return platform::redirect_import(provider, name, reinterpret_cast<void*>(replacement),
+                                     reinterpret_cast<void**>(&kept));
+  };
+  // In this order, no replacement is in place before the originals that it calls are known.
+  if (!redirect("cudaStreamSynchronize", synchronize_stream, original.synchronize_stream) ||
+      !redirect("cudaMemcpyAsync", copy_async, original.copy_async) ||
+      !redirect("cudaMemsetAsync", fill_async, original.fill_async) ||
+      !redirect("cudaSetDevice", set_device, original.set_device) || !redirect("cudaFree", free_block, original.free) ||
+      !redirect("cudaMalloc", allocate, original.allocate) ||
+      !redirect("cudaGetLastError", take_error, original.take_error)) {
+    return false;
+  }
+  // A build that does not import one of these does not call it either.
+  redirect("cudaMemcpy", copy, original.copy);
+  redirect("cudaMemset", fill, original.fill);
+  redirect("cudaEventSynchronize", synchronize_event, original.synchronize_event);
+  redirect("cudaDeviceSynchronize", synchronize_device, original.synchronize_device);
+  return true;
+}
+
+}  // namespace
+
+bool install_redirects() {
+  static const bool installed = install();
+  return installed;
+}
+
+ProviderCall::ProviderCall(const cuda::Context& call_context, cuda::NativeStream call_stream) noexcept
+    : context(call_context), stream(call_stream), previous_(std::exchange(current, this)) {}
+
+ProviderCall::~ProviderCall() {
+  current = previous_;
+}
+
+void free_provider_block(void* block) noexcept {
+  original.free(block);
+}
+
+void clear_provider_error() noexcept {
+  if (original.take_error != nullptr) original.take_error();
+}
+
+}  // namespace iw::ort

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "cuda/context.hpp"
+
+// A few of the CUDA provider's own imports of the CUDA runtime are redirected, in that library alone. On a thread with
+// no `ProviderCall`, such as in the application's own use of ONNX Runtime, every call passes straight through.
+//
+//   cudaSetDevice        keeps an adopted context current, where the runtime would switch to the primary one.
+//   cudaMemcpyAsync      during a capture, reads from a copy of the host's bytes that the graph owns.
+//   cudaFree             is put off while a graph may point at the block.
+//   cudaMemcpy, Memset   go on the session's stream, since shared scratch is ordered by that stream alone.
+//   cudaMalloc, waits    are noted: they make a run unsafe to capture.
+namespace iw::ort {
+
+/// Loads the provider and redirects it, once. False where that cannot be done.
+bool install_redirects();
+
+/// Marks this thread as inside one of our calls of ONNX Runtime, and holds what the redirects saw there.
+class ProviderCall {
+ public:
+  ProviderCall(const cuda::Context& context, cuda::NativeStream stream) noexcept;
+  ProviderCall(const ProviderCall&) = delete;
+  ProviderCall& operator=(const ProviderCall&) = delete;
+  ~ProviderCall();
+
+  const cuda::Context& context;
+  const cuda::NativeStream stream;
+  /// Set for a run, and not for a load.
+  bool running = false;
+  /// Set during a capture. Returns a device address that will hold those bytes, or null if it cannot.
+  std::function<const void*(const void* bytes, std::size_t size)> keep_bytes;
+  /// Returns true to take over a block, and then calls `free_provider_block` later.
+  std::function<bool(void* block)> keep_block;
+  /// Drops waits on the stream until something is read back. For a run whose only wait is the one at its end.
+  bool skip_idle_waits = false;
+
+  bool read_back = false;
+  bool allocated = false;
+  bool freed = false;
+
+ private:
+  ProviderCall* previous_;
+};
+
+/// The context must be current.
+void free_provider_block(void* block) noexcept;
+/// Forgets an error that a failed capture left in the CUDA runtime, where the next kernel would take it for its own.
+void clear_provider_error() noexcept;
+
+}  // namespace iw::ort

@@ -1,0 +1,144 @@
+#include "ort/session.hpp"
+
+#include <array>
+#include <utility>
+
+#include "ort/element_types.hpp"
+#include "ort/load_model.hpp"
+#include "ort/runtime.hpp"
+
+namespace iw::ort {
+namespace {
+
+/// Stands for the data of an empty tensor, or of an input that nothing reads.
+alignas(256) std::array<std::byte, 256> nothing{};
+
+Owned<OrtRunOptions> make_run_options(bool wait) {
+  OrtRunOptions* options = nullptr;
+  check(api().CreateRunOptions(&options));
+  Owned<OrtRunOptions> owner(options, api().ReleaseRunOptions);
+  check(api().AddRunConfigEntry(options, "disable_synchronize_execution_providers", wait ? "0" : "1"));
+  return owner;
+}
+
+void examine(const Port& port, Produced& produced) {
+  OrtValue* value = produced.value.get();
+  OrtTensorTypeAndShapeInfo* info = nullptr;
+  check(api().GetTensorTypeAndShape(value, &info), INDWELL_ERROR_RUN_FAILED);
+  const Owned<OrtTensorTypeAndShapeInfo> owner(info, api().ReleaseTensorTypeAndShapeInfo);
+  std::size_t rank = 0;
+  check(api().GetDimensionsCount(info, &rank));
+  std::vector<std::int64_t> dimensions(rank);
+  check(api().GetDimensions(info, dimensions.data(), rank));
+  produced.shape = Shape(dimensions);
+  produced.size = byte_size(port.type, dimensions);
+
+  void* data = nullptr;
+  check(api().GetTensorMutableData(value, &data));
+  produced.data = static_cast<std::byte*>(data);
+  const OrtMemoryInfo* place = nullptr;
+  check(api().GetTensorMemoryInfo(value, &place));
+  produced.on_device = is_device_memory(*place);
+}
+
+void refuse_cpu_nodes(const ModelInfo& info) {
+  constexpr std::size_t kMostListed = 10;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(info.cpu_nodes.size(), kMostListed); ++i) {
+    list += format("{}{} '{}'", i > 0 ? ", " : "", info.cpu_nodes[i].operator_type, info.cpu_nodes[i].name);
+  }
+  fail(INDWELL_ERROR_CPU_NODES,
+       "{} has {} compute node(s) that would run on the CPU: {}{}. Export it with operators and types that have CUDA "
+       "kernels, or turn refuse_cpu_nodes off",
+       info.label, info.cpu_nodes.size(), list, info.cpu_nodes.size() > kMostListed ? ", ..." : "");
+}
+
+}  // namespace
+
+Session::Session(const model::Source& source, SessionOptions options, const Placement& placement,
+                 std::vector<const Allocator*> allocators)
+    : options_(std::move(options)),
+      allocators_(std::move(allocators)),
+      host_memory_(memory_info(HeapKind::kCpu, 0)),
+      device_memory_(placement.context != nullptr ? memory_info(HeapKind::kCuda, placement.context->index())
+                                                  : host_memory_),
+      no_wait_(make_run_options(false)),
+      wait_(make_run_options(true)),
+      session_(nullptr, api().ReleaseSession) {
+  OrtEnv& shared = environment();
+  const LogScope logging(options_.log);
+  const Owned<OrtSessionOptions> native = make_session_options(options_, placement);
+  try {
+    const Registration registration(allocators_);
+    session_.reset(create_session(shared, *native, source));
+  } catch (const Error& error) {
+    rethrow_allocation_failure(error);
+    throw;
+  }
+  info_ = read_model_info(*session_, source, placement.context != nullptr);
+  if (options_.refuse_cpu_nodes && !info_.cpu_nodes.empty()) refuse_cpu_nodes(info_);
+}
+
+Session::~Session() {
+  const LogScope logging(options_.log);
+  session_.reset();
+}
+
+void Session::rethrow_allocation_failure(const Error& error) const {
+  for (const Allocator* allocator : allocators_) allocator->rethrow_if_cause_of(error);
+}
+
+Owned<OrtValue> Session::wrap(const Port& port, std::byte* data, const Shape& shape) const {
+  const std::uint64_t size = byte_size(port.type, shape.dimensions());
+  // ONNX Runtime wants an unread input on the CPU, and would copy it there.
+  const OrtMemoryInfo& place = port.on_host || port.unread ? host_memory_ : device_memory_;
+  OrtValue* value = nullptr;
+  check(api().CreateTensorWithDataAsOrtValue(&place, size == 0 || port.unread ? nothing.data() : data, size,
+                                             shape.dimensions().data(), shape.rank(), to_accepted(port.type), &value),
+        INDWELL_ERROR_UNSUPPORTED);
+  return {value, api().ReleaseValue};
+}
+
+std::vector<Produced> Session::run(std::span<const Feed> feeds, std::span<const Fetch> fetches, bool clean_up) const {
+  if (fetches.empty()) return {};
+  const LogScope logging(options_.log);
+  try {
+    return execute(feeds, fetches, clean_up);
+  } catch (const Error& error) {
+    rethrow_allocation_failure(error);
+    throw;
+  }
+}
+
+std::vector<Produced> Session::execute(std::span<const Feed> feeds, std::span<const Fetch> fetches,
+                                       bool clean_up) const {
+  const OrtApi& ort = api();
+  OrtIoBinding* binding = nullptr;
+  check(ort.CreateIoBinding(session_.get(), &binding));
+  const Owned<OrtIoBinding> owner(binding, ort.ReleaseIoBinding);
+  for (std::size_t i = 0; i < feeds.size(); ++i) {
+    const Port& port = info_.inputs[i];
+    check(ort.BindInput(binding, port.name.c_str(), wrap(port, feeds[i].data, feeds[i].shape).get()),
+          INDWELL_ERROR_RUN_FAILED);
+  }
+  for (const Fetch& fetch : fetches) {
+    const Port& port = info_.outputs[fetch.port];
+    check(fetch.data != nullptr
+              ? ort.BindOutput(binding, port.name.c_str(), wrap(port, fetch.data, fetch.shape).get())
+              : ort.BindOutputToDevice(binding, port.name.c_str(), port.on_host ? &host_memory_ : &device_memory_));
+  }
+  check(ort.RunWithBinding(session_.get(), (clean_up ? wait_ : no_wait_).get(), binding), INDWELL_ERROR_RUN_FAILED);
+
+  std::vector<Produced> produced(fetches.size());
+  OrtAllocator* allocator = nullptr;
+  check(ort.GetAllocatorWithDefaultOptions(&allocator));
+  OrtValue** values = nullptr;
+  std::size_t count = 0;
+  check(ort.GetBoundOutputValues(binding, allocator, &values, &count));
+  for (std::size_t i = 0; i < count; ++i) produced[i].value = {values[i], ort.ReleaseValue};
+  allocator->Free(allocator, static_cast<void*>(values));
+  for (std::size_t i = 0; i < count; ++i) examine(info_.outputs[fetches[i].port], produced[i]);
+  return produced;
+}
+
+}  // namespace iw::ort

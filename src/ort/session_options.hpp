@@ -1,0 +1,40 @@
+#pragma once
+
+#include <onnxruntime_c_api.h>
+
+#include <map>
+#include <string>
+
+#include "cuda/context.hpp"
+#include "indwell/c/session.h"
+#include "ort/environment.hpp"
+
+namespace iw::ort {
+
+/// indwell_session_options, checked and with the defaults filled in.
+struct SessionOptions {
+  int intra_op_threads = 0;
+  int inter_op_threads = 0;
+  indwell_optimization optimization = INDWELL_OPTIMIZATION_ALL;
+  bool tf32 = true;
+  indwell_conv_search conv_search = INDWELL_CONV_SEARCH_HEURISTIC;
+  bool conv_max_workspace = false;
+  indwell_switch nhwc = INDWELL_DEFAULT;
+  bool fusion = true;
+  indwell_graphs graphs = INDWELL_GRAPHS_AUTO;
+  bool refuse_cpu_nodes = false;
+  std::map<std::string, std::string> config;
+  std::map<std::string, std::string> provider_options;
+  Log log;
+};
+
+/// The GPU side of a session. `context` is null for the CPU.
+struct Placement {
+  cuda::Context* context = nullptr;
+  cuda::NativeStream stream = nullptr;
+};
+
+/// Fails with UNKNOWN_OPTION on a key that ONNX Runtime does not know. `options.log` must outlive the session.
+Owned<OrtSessionOptions> make_session_options(const SessionOptions& options, const Placement& placement);
+
+}  // namespace iw::ort

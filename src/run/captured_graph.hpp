@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "core/block_pool.hpp"
+#include "core/graph_cache.hpp"
+#include "cuda/graph.hpp"
+
+namespace iw {
+
+/// A run that can be launched again, with everything outside the scratch region that it points at.
+struct CapturedGraph final : CachedGraph {
+  explicit CapturedGraph(BlockPool& pool) noexcept : constants_pool(pool) {}
+  ~CapturedGraph() override {
+    for (BlockPool::Block& block : constants) {
+      block.uses.add(last_use);
+      constants_pool.release(std::move(block));
+    }
+  }
+
+  std::unique_ptr<cuda::ExecutableGraph> executable;
+  /// For each input and then each output: where to copy it in the scratch region, or null if nowhere.
+  std::vector<std::byte*> slots;
+  /// The caller's addresses that its copies and memsets may name, each with its allocation's id. Unlike a kernel, such
+  /// a node is tied to the allocation, and not just to the address.
+  std::vector<std::pair<const void*, std::uint64_t>> allocations;
+
+  /// What operators copied from the host while it was captured.
+  BlockPool& constants_pool;
+  std::vector<BlockPool::Block> constants;
+  /// Blocks that operators have freed since.
+  std::vector<std::shared_ptr<void>> freed_blocks;
+  FencePtr last_use;
+};
+
+}  // namespace iw

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/replay_safety.hpp"
+#include "run/captured_graph.hpp"
+#include "run/gpu_session.hpp"
+
+namespace iw {
+
+/// One attempt at one run, with the session locked and a scratch region leased: it replays a graph, or runs plainly
+/// and perhaps captures one. Nothing is written to the caller's memory until every output is known to fit, so an
+/// attempt that runs out of memory can be made again. Capturing is in gpu_capture.cpp.
+class GpuRun {
+ public:
+  /// `targets` receives where each output went: for pooled and pageable ones, a new buffer on the device.
+  GpuRun(GpuSession& session, Operation& operation, Request& request, ScratchSet::Lease& lease,
+         std::vector<Buffer>& targets, bool holds_lifecycle);
+  GpuRun(const GpuRun&) = delete;
+  GpuRun& operator=(const GpuRun&) = delete;
+  ~GpuRun();
+
+  Outcome execute();
+
+ private:
+  /// Blocks of the scratch region that stand in for tensors, for one layout.
+  class Slots {
+   public:
+    explicit Slots(ScratchRegion& region) noexcept : region_(region) { region.begin_layout(); }
+    Slots(const Slots&) = delete;
+    Slots& operator=(const Slots&) = delete;
+    ~Slots();
+    std::byte* add(std::uint64_t size) { return blocks_.emplace_back(region_.allocate(size)); }
+
+   private:
+    ScratchRegion& region_;
+    std::vector<std::byte*> blocks_;
+  };
+
+  /// A call of ONNX Runtime that allocates from the region, with what follows from the blocks that it keeps or frees.
+  class ProviderRun : public GpuSession::ProviderScope {
+   public:
+    explicit ProviderRun(GpuRun& run);
+    ~ProviderRun();
+    /// Call it once the outputs are released. True if the blocks that operators hold between runs have changed.
+    bool finish();
+
+   private:
+    GpuRun& run_;
+    bool finished_ = false;
+  };
+
+  const std::string& make_key();
+  /// Whether the graph reads this input from device memory.
+  [[nodiscard]] bool is_on_device(std::size_t input) const;
+  [[nodiscard]] const Port& port_of(std::size_t output) const;
+  [[nodiscard]] std::uint64_t size_of(std::size_t output) const;
+  void choose_targets(const std::vector<Shape>& shapes);
+  [[nodiscard]] Addresses own_addresses() const;
+  void copy_wired_outputs();
+
+  std::shared_ptr<CapturedGraph> find_graph(const ReplayPlan& plan, const Addresses& addresses);
+  Outcome replay(ReplayPlan& plan, std::shared_ptr<CapturedGraph> graph);
+  RunFacts run_plainly(ReplayPlan& plan);
+  std::vector<ort::Produced> call_model(ReplayPlan& plan, ort::ProviderCall& call, const std::vector<ort::Feed>& feeds);
+  bool keep_for_graphs(void* block);
+  void evict_own_graphs();
+
+  [[nodiscard]] bool may_capture() const;
+  Outcome capture_after(ReplayPlan& plan, const RunFacts& facts, bool addresses_recur);
+  /// Returns why it made no graph, or null.
+  const char* try_capture(ReplayPlan& plan, const Addresses& addresses);
+  /// Returns why the graph is unsafe, or "". Throws if the capture was invalidated.
+  std::string capture(ReplayPlan& plan, const Addresses& addresses);
+
+  GpuSession& session_;
+  Operation& operation_;
+  Request& request_;
+  ScratchSet::Lease& lease_;
+  ScratchRegion& region_;
+  std::vector<Buffer>& targets_;
+  bool holds_lifecycle_;
+  std::uint64_t extent_ = 0;
+  std::vector<std::shared_ptr<CapturedGraph>> used_graphs_;
+};
+
+}  // namespace iw

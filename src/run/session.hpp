@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "device/operation.hpp"
+#include "model/source.hpp"
+#include "ort/model_info.hpp"
+#include "ort/session_options.hpp"
+#include "run/request.hpp"
+
+namespace iw {
+
+/// A loaded model on one device.
+class Session {
+ public:
+  /// `on_unload` is called after the model's last log message, if loading succeeds.
+  static std::shared_ptr<Session> load(const DevicePtr& device, const model::Source& source,
+                                       const ort::SessionOptions& options, std::function<void()> on_unload);
+
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  virtual ~Session() = default;
+
+  [[nodiscard]] const DevicePtr& device() const noexcept { return device_; }
+  [[nodiscard]] virtual const ort::ModelInfo& info() const noexcept = 0;
+  /// Why no run of this model can be replayed, or "".
+  [[nodiscard]] virtual std::string replay_obstacle() const = 0;
+  [[nodiscard]] virtual bool uses_nhwc() const noexcept { return false; }
+
+  /// Queues the run on the operation, and leaves each output's shape and memory in the request.
+  virtual Outcome run(Operation& operation, Request& request) = 0;
+  /// Fills all but the driver's figures.
+  void fill(indwell_memory_stats& stats);
+
+ protected:
+  explicit Session(DevicePtr device) : device_(std::move(device)), weights_(device_->memory().make_weights_pool()) {}
+
+  /// The work that must be done before the model can be unloaded.
+  [[nodiscard]] virtual FencePtr last_run() const noexcept { return nullptr; }
+  void count(std::atomic<std::uint64_t> RunCounters::* counter) noexcept;
+  void note_scratch(std::uint64_t bytes) noexcept;
+
+  DevicePtr device_;
+  std::shared_ptr<BlockPool> weights_;
+  RunCounters counters_;
+
+ private:
+  std::atomic<std::uint64_t> most_scratch_{0};
+  std::atomic<std::uint64_t> peak_{0};
+};
+
+}  // namespace iw
