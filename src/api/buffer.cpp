@@ -51,6 +51,18 @@ indwell_error* indwell_buffer_allocate(indwell_device* device, indwell_memory_ki
   });
 }
 
+indwell_error* indwell_buffer_allocate_on_stream(indwell_stream* stream, uint64_t size, indwell_buffer** buffer) {
+  return guarded([&] {
+    auto& made = result(buffer, "buffer");
+    const iw::Stream& queue = *required(stream, "stream").object;
+    iw::Operation operation(queue.device(), &queue);
+    queue.device()->memory().tick();
+    iw::Buffer allocated = queue.device()->memory().with_room([&] { return operation.allocate(size); });
+    operation.finish();
+    made = new indwell_buffer(std::move(allocated));
+  });
+}
+
 indwell_error* indwell_buffer_create(indwell_device* device, indwell_memory_kind memory, const void* data,
                                      uint64_t size, indwell_buffer** buffer) {
   return guarded([&] {

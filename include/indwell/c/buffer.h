@@ -32,6 +32,10 @@ typedef struct indwell_buffer_info {
 /* The contents are undefined. Aligned to 256 bytes. */
 INDWELL_API indwell_error* indwell_buffer_allocate(indwell_device* device, indwell_memory_kind memory, uint64_t size,
                                                    indwell_buffer** buffer);
+/* Device memory that is ready in this stream's order, so it can be memory that queued work has only just released.
+ * Another stream must wait for this one before it uses the buffer. */
+INDWELL_API indwell_error* indwell_buffer_allocate_on_stream(indwell_stream* stream, uint64_t size,
+                                                             indwell_buffer** buffer);
 /* A copy of `data`, which is in host memory. Blocks until it is made. */
 INDWELL_API indwell_error* indwell_buffer_create(indwell_device* device, indwell_memory_kind memory, const void* data,
                                                  uint64_t size, indwell_buffer** buffer);

@@ -145,6 +145,18 @@ class Tensor {
     tensor.writable_ = !std::is_const_v<T>;
     return tensor;
   }
+  /// New device memory, ready in the stream's order. See indwell_buffer_allocate_on_stream.
+  static Tensor allocate(const Stream& stream, Type type, Dimensions shape) {
+    std::uint64_t bits = bits_of(type);
+    for (const std::int64_t extent : shape) {
+      if (extent < 0 || (bits != 0 && static_cast<std::uint64_t>(extent) > (std::uint64_t{1} << 63U) / bits)) {
+        throw Error(INDWELL_ERROR_OUT_OF_BOUNDS, "cannot allocate a dimension of " + std::to_string(extent));
+      }
+      bits *= static_cast<std::uint64_t>(extent);
+    }
+    return {Buffer<>(detail::make<indwell_buffer>(indwell_buffer_allocate_on_stream, stream.handle(), (bits + 7) / 8)),
+            type, shape};
+  }
   /// A type and a shape with no memory, for `Session::warm_up`.
   static Tensor blank(Type type, Dimensions shape) {
     Tensor tensor;
@@ -209,5 +221,16 @@ class Tensor {
   indwell_tensor native_{};
   bool writable_ = true;
 };
+
+namespace detail {
+
+/// A tensor or an image that a call is about to write.
+template <typename View>
+const auto* target(const View& view) {
+  if (!view.writable()) throw Error(INDWELL_ERROR_INVALID_ARGUMENT, "the target is constant or temporary memory");
+  return &view.native();
+}
+
+}  // namespace detail
 
 }  // namespace indwell
