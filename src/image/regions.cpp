@@ -13,7 +13,7 @@ using cuda::image::Axis;
 using cuda::image::Fixed;
 using cuda::image::kOne;
 
-constexpr double kFarthest = 16.0 * INDWELL_MAX_IMAGE_SIDE;
+constexpr double kFarthest = 16 * INDWELL_MAX_IMAGE_SIDE;
 
 /// False for NaN too.
 bool in_reach(double coordinate) {
