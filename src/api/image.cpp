@@ -40,7 +40,8 @@ iw::Tensor read_source(const iw::Operation& operation, const indwell_tensor* ten
 
 iw::Tensor read_target(const iw::Operation& operation, const indwell_tensor* tensor, const char* name) {
   required(tensor, name);
-  return named(name, [&] { return iw::api::read_tensor(*operation.device(), *tensor, INDWELL_ERROR_BUFFER_TOO_SMALL); });
+  return named(name,
+               [&] { return iw::api::read_tensor(*operation.device(), *tensor, INDWELL_ERROR_BUFFER_TOO_SMALL); });
 }
 
 void check_reserved(std::int32_t reserved, const char* name) {

@@ -104,7 +104,8 @@ void resample(Operation& operation, const Pictures& source, const Pictures& targ
   for (std::uint64_t first = 0; first < target.items; first += cuda::image::kRegionsPerLaunch) {
     const auto items =
         static_cast<std::int32_t>(std::min<std::uint64_t>(target.items - first, cuda::image::kRegionsPerLaunch));
-    for (std::int32_t i = 0; i < items; ++i) job.regions[i] = first + i < regions.size() ? regions[first + i] : Region{};
+    for (std::int32_t i = 0; i < items; ++i)
+      job.regions[i] = first + i < regions.size() ? regions[first + i] : Region{};
     job.target.data = staged.data + first * target.item_stride;
     if (operation.device()->is_gpu()) {
       operation.note_work();

@@ -48,7 +48,8 @@ Buffer result_bytes(const Tensor& result, const Tensor& input, Dimensions shape,
   const std::uint64_t size = byte_size(result.type, shape);
   if (size > result.memory.size) {
     throw Error(INDWELL_ERROR_BUFFER_TOO_SMALL,
-                format("{} bytes are needed for the {} of shape {}, and there are {}", size, name, to_text(other_shape), result.memory.size),
+                format("{} bytes are needed for the {} of shape {}, and there are {}", size, name, to_text(other_shape),
+                       result.memory.size),
                 size, result.memory.size);
   }
   Buffer bytes = result.memory.slice(0, size);

@@ -55,7 +55,12 @@ Fixed to_fixed(double value) {
 Axis straight_axis(const Span& span, double origin, double length, std::int32_t size) {
   const double step = length * span.share / (span.end - span.begin);
   const double start = origin + length * (1 - span.share) / 2 + step / 2;
-  return {to_fixed(start), to_fixed(step), span.begin, span.end, 0, size - 1,
+  return {to_fixed(start),
+          to_fixed(step),
+          span.begin,
+          span.end,
+          0,
+          size - 1,
           static_cast<float>(std::max(std::abs(step), 1.0))};
 }
 
@@ -146,7 +151,8 @@ Region crop_region(const Surface& source, const Surface& target, const indwell_i
   for (std::size_t i = 0; i < p.size(); ++i) {
     p[i] = {crop.corners[i].x, crop.corners[i].y};
     if (!in_reach(p[i].x) || !in_reach(p[i].y)) {
-      fail(INDWELL_ERROR_INVALID_ARGUMENT, "crop {} has a corner at ({}, {}), out of all range", number, p[i].x, p[i].y);
+      fail(INDWELL_ERROR_INVALID_ARGUMENT, "crop {} has a corner at ({}, {}), out of all range", number, p[i].x,
+           p[i].y);
     }
   }
   std::array<Span, 2> spans{};
@@ -157,8 +163,8 @@ Region crop_region(const Surface& source, const Surface& target, const indwell_i
              crop.height - 1 < static_cast<std::uint32_t>(target.height)) {
     spans = {{{0, static_cast<std::int32_t>(crop.width)}, {0, static_cast<std::int32_t>(crop.height)}}};
   } else {
-    fail(INDWELL_ERROR_OUT_OF_BOUNDS, "crop {} asks for {} by {} pixels, and an item has from 1 by 1 to {} by {}", number,
-         crop.width, crop.height, target.width, target.height);
+    fail(INDWELL_ERROR_OUT_OF_BOUNDS, "crop {} asks for {} by {} pixels, and an item has from 1 by 1 to {} by {}",
+         number, crop.width, crop.height, target.width, target.height);
   }
   if (p[0].y != p[1].y || p[3].y != p[2].y || p[0].x != p[3].x || p[1].x != p[2].x) {
     return warped_region(p, spans, source, options.filter, number);

@@ -108,7 +108,8 @@ Pictures pictures_of(const Tensor& tensor, const indwell_image_options& options,
   const std::int64_t height = shape[planar ? 2 : 1];
   const std::int64_t width = shape[planar ? 3 : 2];
   if (channels != 1 && channels != 3 && channels != 4) {
-    fail(INDWELL_ERROR_SHAPE_MISMATCH, "as {}, a tensor of shape {} has {} channels, and pixels have 1, 3 or 4. Check `layout`",
+    fail(INDWELL_ERROR_SHAPE_MISMATCH,
+         "as {}, a tensor of shape {} has {} channels, and pixels have 1, 3 or 4. Check `layout`",
          planar ? "NCHW" : "NHWC", to_text(given), channels);
   }
   check_sides(width, height, "tensor");

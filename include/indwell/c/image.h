@@ -141,9 +141,8 @@ typedef struct indwell_crop {
 /* Warps each crop into one item of the batch, from `batch_index` on, and fills the items after them with padding.
  * The array is read before the call returns. The options' own `crop` must be zero. */
 INDWELL_API indwell_error* indwell_crops_to_tensor(indwell_stream* stream, const indwell_image* image,
-                                                   const indwell_crop* crops, uint64_t crop_count,
-                                                   uint64_t crop_stride, const indwell_tensor* tensor,
-                                                   const indwell_image_options* options);
+                                                   const indwell_crop* crops, uint64_t crop_count, uint64_t crop_stride,
+                                                   const indwell_tensor* tensor, const indwell_image_options* options);
 
 #ifdef __cplusplus
 }

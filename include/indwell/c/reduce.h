@@ -26,7 +26,8 @@ INDWELL_API indwell_error* indwell_top_k(indwell_stream* stream, const indwell_t
                                          indwell_switch softmax, const indwell_tensor* indices,
                                          const indwell_tensor* values);
 
-/* Writes 255 to a uint8 mask of the input's shape where the input is greater than `level`; elsewhere, NaN included, 0. */
+/* Writes 255 to a uint8 mask of the input's shape where the input is greater than `level`; elsewhere, NaN included, 0.
+ */
 INDWELL_API indwell_error* indwell_threshold(indwell_stream* stream, const indwell_tensor* input, float level,
                                              const indwell_tensor* mask);
 

@@ -37,7 +37,8 @@ bool can_unpack(const Resampling& job) {
   const Surface& target = job.target;
   const Region& region = job.regions[0];
   const bool packed = source.sample == Sample::kByte && source.pixel_stride == 4 && source.channels == 4;
-  const bool planar = target.sample != Sample::kByte && target.channels == 3 && target.channel_stride > target.pixel_stride;
+  const bool planar =
+      target.sample != Sample::kByte && target.channels == 3 && target.channel_stride > target.pixel_stride;
   return packed && planar && !region.warped && region.filter == INDWELL_FILTER_NEAREST &&
          is_copy(region.x, target.width) && is_copy(region.y, target.height) &&
          aligned(source, kPixelsPerUnpack * source.pixel_stride) &&
@@ -53,7 +54,8 @@ void launch_resampling(Context& context, NativeStream stream, const Resampling& 
            tiles(target.width / kPixelsPerUnpack, target.height, 1), stream,
            Unpacking{job.source, target, job.conversion});
   } else {
-    launch(context.function(kernels::image_kernels, "resample"), tiles(target.width, target.height, items), stream, job);
+    launch(context.function(kernels::image_kernels, "resample"), tiles(target.width, target.height, items), stream,
+           job);
   }
 }
 
