@@ -55,7 +55,8 @@ iw::ort::SessionOptions read_session_options(const indwell_session_options& give
           .config = read_entries(given.config, given.config_count, "config"),
           .provider_options = read_entries(given.provider_options, given.provider_option_count, "provider_options"),
           .log = {given.log, given.log_user_data,
-                  given.log_level != INDWELL_LOG_DEFAULT ? given.log_level : INDWELL_LOG_WARNING}};
+                  given.log_level != INDWELL_LOG_DEFAULT ? given.log_level : INDWELL_LOG_WARNING},
+          .plugin = {text_or_empty(given.plugin_library), text_or_empty(given.plugin_name)}};
 }
 
 template <typename Open>

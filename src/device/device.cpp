@@ -68,8 +68,9 @@ Device::Device(cuda::ContextPtr context, const indwell_device_options& options, 
     : context_(std::move(context)),
       fallback_reason_(std::move(fallback_reason)),
       staging_size_(options.staging_size),
+      plain_allocation_(options.plain_allocation == INDWELL_ON),
       memory_(
-          make_sources(context_, options.plain_allocation == INDWELL_ON),
+          make_sources(context_, plain_allocation_),
           {options.budget, options.growth, options.max_graphs,
            [this] {
              if (context_) cuda::refuse_if_wait_pending(*context_, "wait for memory to come free");

@@ -31,6 +31,7 @@ class Device : public std::enable_shared_from_this<Device> {
   [[nodiscard]] std::string label() const;
   [[nodiscard]] const std::string& fallback_reason() const noexcept { return fallback_reason_; }
 
+  [[nodiscard]] bool plain_allocation() const noexcept { return plain_allocation_; }
   DeviceMemory& memory() noexcept { return memory_; }
   [[nodiscard]] std::uint64_t staging_size();
   /// Gives back idle memory now, and what work in flight holds once that is done.
@@ -55,6 +56,7 @@ class Device : public std::enable_shared_from_this<Device> {
   cuda::ContextPtr context_;
   std::string fallback_reason_;
   std::uint64_t staging_size_;
+  bool plain_allocation_;
   DeviceMemory memory_;
   BlockingStream blocking_runs_;
   BlockingStream blocking_copies_;

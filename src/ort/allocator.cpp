@@ -1,6 +1,7 @@
 #include "ort/allocator.hpp"
 
 #include <algorithm>
+#include <array>
 #include <list>
 #include <map>
 #include <new>
@@ -13,6 +14,7 @@
 #include "cuda/memory.hpp"
 #include "ort/environment.hpp"
 #include "ort/runtime.hpp"
+#include "platform/exceptions.hpp"
 
 namespace iw::ort {
 
@@ -21,12 +23,22 @@ namespace iw::ort {
 struct Allocator::Shim : OrtAllocator {
   Shim(HeapKind heap_kind, const OrtMemoryInfo& memory) : OrtAllocator{}, kind(heap_kind), info(&memory) {
     version = 18;  // the last before GetStats and AllocOnStream
-    Alloc = Reserve = [](OrtAllocator* self, size_t size) { return static_cast<Shim*>(self)->allocate(size); };
+    Alloc = Reserve = [](OrtAllocator* self, size_t size) { return static_cast<Shim*>(self)->allocate_or_throw(size); };
     Free = [](OrtAllocator* self, void* data) { static_cast<Shim*>(self)->free(data); };
     Info = [](const OrtAllocator* self) { return static_cast<const Shim*>(self)->info; };
   }
 
   // ONNX Runtime checks no result for null: its own allocators throw, so this one must too.
+  void* allocate_or_throw(std::uint64_t size) {
+    std::array<char, 1024> message;  // has no destructor, which the foreign exception might skip
+    try {
+      return allocate(size);
+    } catch (const std::exception& error) {
+      message[std::string_view(error.what()).copy(message.data(), message.size() - 1)] = '\0';
+    }
+    platform::throw_to_vendor(message.data());
+  }
+
   void* allocate(std::uint64_t size) {
     if (size == 0) return nullptr;
     try {

@@ -45,6 +45,7 @@ bool spelt_in_runtime(const std::string& key) {
 void check_keys(const SessionOptions& options, bool has_provider) {
   for (const Entries* entries : {&options.config, &options.provider_options}) {
     for (const auto& [key, value] : *entries) {
+      if (options.plugin && entries == &options.provider_options) break;
       if (listed(kReservedKeys, key))
         fail(INDWELL_ERROR_INVALID_ARGUMENT, "indwell sets '{}' itself. Remove that option", key);
     }
@@ -92,7 +93,7 @@ void append_cuda(OrtSessionOptions& native, const SessionOptions& options, const
 Owned<OrtSessionOptions> make_session_options(const SessionOptions& options, const Placement& placement) {
   constexpr std::array kLevels{ORT_ENABLE_ALL, ORT_DISABLE_ALL, ORT_ENABLE_BASIC, ORT_ENABLE_EXTENDED};
   const bool gpu = placement.context != nullptr;
-  check_keys(options, gpu);
+  check_keys(options, gpu || options.plugin);
 
   OrtSessionOptions* native = nullptr;
   check(api().CreateSessionOptions(&native));
@@ -115,7 +116,15 @@ Owned<OrtSessionOptions> make_session_options(const SessionOptions& options, con
   if (gpu) config.emplace("session.intra_op.allow_spinning", "0");
   for (const auto& [key, value] : config)
     check(api().AddSessionConfigEntry(native, key.c_str(), value.c_str()), INDWELL_ERROR_INVALID_ARGUMENT);
-  if (gpu) append_cuda(*native, options, placement);
+  if (options.plugin && gpu) {
+    const PluginOnGpu where{placement.context->capabilities(), placement.stream, placement.plain_allocation,
+                            placement.context->index()};
+    append_plugin(*native, options.plugin, options.provider_options, &where);
+  } else if (options.plugin) {
+    append_plugin(*native, options.plugin, options.provider_options, nullptr);
+  } else if (gpu) {
+    append_cuda(*native, options, placement);
+  }
   return owner;
 }
 

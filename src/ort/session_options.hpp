@@ -8,6 +8,7 @@
 #include "cuda/context.hpp"
 #include "indwell/c/session.h"
 #include "ort/environment.hpp"
+#include "ort/plugin_provider.hpp"
 
 namespace iw::ort {
 
@@ -26,12 +27,14 @@ struct SessionOptions {
   std::map<std::string, std::string> config;
   std::map<std::string, std::string> provider_options;
   Log log;
+  Plugin plugin;
 };
 
 /// The GPU side of a session. `context` is null for the CPU.
 struct Placement {
   cuda::Context* context = nullptr;
   cuda::NativeStream stream = nullptr;
+  bool plain_allocation = false;
 };
 
 /// Fails with UNKNOWN_OPTION on a key that ONNX Runtime does not know. `options.log` must outlive the session.

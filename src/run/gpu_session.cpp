@@ -54,14 +54,15 @@ GpuSession::ProviderScope::~ProviderScope() {
 
 GpuSession::GpuSession(DevicePtr device, const model::Source& source, const ort::SessionOptions& options)
     : Session(std::move(device)),
-      redirected_(ort::install_redirects()),
+      redirected_(!options.plugin && ort::install_redirects()),
       pinned_heap_(device_->memory().kernel_staging()),
       pinned_allocator_(ort::HeapKind::kCudaPinned, device_->context()->index(), pinned_heap_),
       plans_(device_->memory().graphs(), kMostPlans) {
   const cuda::ContextPtr& context = device_->context();
-  if (!redirected_ && !context->is_primary()) {
+  if (!redirected_ && !options.plugin && !context->is_primary()) {
     fail(INDWELL_ERROR_UNSUPPORTED,
-         "this build of ONNX Runtime's CUDA provider cannot be kept inside an adopted context. Use the primary one");
+         "this build of ONNX Runtime's CUDA provider links the CUDA runtime statically, so it cannot be kept inside "
+         "any context but the primary one. Use that one, or another build (for Windows, version 1.26)");
   }
   const cuda::ContextScope scope(context.get());
   const cuda::BlockingSection blocking(context.get(), "load a model");
@@ -74,10 +75,11 @@ GpuSession::GpuSession(DevicePtr device, const model::Source& source, const ort:
     const std::lock_guard alone(lifecycle_mutex());
     const ProviderScope provider(*this);
     try {
-      model_.emplace(source, options, ort::Placement{context.get(), stream_->native()},
+      model_.emplace(source, options, ort::Placement{context.get(), stream_->native(), device_->plain_allocation()},
                      std::vector<const ort::Allocator*>{&*device_allocator_, &pinned_allocator_});
       cuda::synchronize(stream_->native());
       obstacle_ = options.graphs == INDWELL_GRAPHS_OFF ? "graphs are turned off" : judge_model(info().operators);
+      if (options.plugin) obstacle_ = "graphs are left to the plugin provider";
       if (options.graphs == INDWELL_GRAPHS_REQUIRED && !obstacle_.empty())
         fail(INDWELL_ERROR_GRAPH_REQUIRED, "graphs are required, but {}", obstacle_);
     } catch (const Error&) {

@@ -36,7 +36,7 @@ std::unique_ptr<Session> create(const DevicePtr& device, const model::Source& so
                                 const ort::SessionOptions& options) {
   if (!device->is_gpu()) return std::make_unique<CpuSession>(device, source, options);
   const model::Survey& survey = source.survey();
-  if (options.nhwc == INDWELL_DEFAULT && !options.provider_options.contains("prefer_nhwc") &&
+  if (options.nhwc == INDWELL_DEFAULT && !options.plugin && !options.provider_options.contains("prefer_nhwc") &&
       survey.has_fp16_convolution && !survey.has_open_input) {
     if (auto session = try_nhwc(device, source, options)) return session;
   }
@@ -54,8 +54,15 @@ std::shared_ptr<Session> Session::load(const DevicePtr& device, const model::Sou
 
   std::shared_ptr<Session> session(loaded.release(), [on_unload = std::move(on_unload)](Session* unwanted) {
     const auto unload = [unwanted, on_unload] {
-      delete unwanted;
-      if (on_unload) on_unload();
+      const auto destroy = [unwanted, on_unload] {
+        delete unwanted;
+        if (on_unload) on_unload();
+      };
+      if (const cuda::ContextPtr context = unwanted->device()->context()) {
+        cuda::free_when_safe(context, destroy);
+      } else {
+        destroy();
+      }
     };
     const auto idle = [fence = unwanted->last_run(), context = unwanted->device()->context()] {
       return precedes(fence, kNoStream) && !(context && cuda::wait_is_pending(*context));

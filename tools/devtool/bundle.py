@@ -10,6 +10,15 @@ from devtool import build, deps
 from devtool.shell import BUILD, PYTHON, ROOT, TOOLS, DevError, run, say
 
 LIMIT_MIB = 60  # hosts take 64, and the checkout travels too
+# What a Vulkan program needs beside NVIDIA's driver, which opens libEGL itself.
+VULKAN_LOADERS = {
+    package: f"/usr/lib/x86_64-linux-gnu/{library}"
+    for package, library in {
+        "libvulkan1": "libvulkan.so.1",
+        "libegl1": "libEGL.so.1",
+        "libglvnd0": "libGLdispatch.so.0",
+    }.items()
+}
 HOST_SCRIPTS = ["gpu_host.py", "export_models.py"]
 
 
@@ -37,6 +46,10 @@ def stage(folder: Path, targets: Sequence[str], extras: Sequence[Path]) -> None:
     for path in [*programs, *BUILD.glob("lib/*.so*")]:
         if path.is_file():
             copy_stripped(path, folder / path.relative_to(BUILD))
+    deps.install_packages(VULKAN_LOADERS)
+    (folder / "loaders").mkdir()
+    for loader in VULKAN_LOADERS.values():
+        shutil.copy(loader, folder / "loaders")
     shutil.copytree(BUILD / "test-models", folder / "test-models")
     shutil.copy(BUILD / "gpu-tests.txt", folder)
     for extra in extras:

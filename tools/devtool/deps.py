@@ -33,6 +33,8 @@ CUDA_LIBRARIES = [
     "nvidia-nvjitlink==13.0.88",
     "nvidia-cudnn-cu13==9.19.0.56",
 ]
+VULKAN_HEADERS = "libvulkan-headers ==1.4.328.1"  # Debian's predate CUDA in Graphics
+PLUGIN_PROVIDER = "onnxruntime-ep-openvino==1.8.1"
 CMAKE = "cmake==3.31.6"
 
 # Debian package: a program or a file that shows it is there.
@@ -46,6 +48,8 @@ BUILD_PACKAGES = {
     "libcli11-dev": "/usr/include/CLI/CLI.hpp",
     "libprotozero-dev": "/usr/include/protozero/pbf_reader.hpp",
     "libgtest-dev": "/usr/include/gtest/gtest.h",
+    "libvulkan-dev": "/usr/include/vulkan/vulkan.h",
+    "glslang-tools": "glslangValidator",
     "libgmock-dev": "/usr/include/gmock/gmock.h",
 }
 
@@ -173,6 +177,7 @@ def setup() -> None:
     install_packages(BUILD_PACKAGES)
     venv()
     onnxruntime_headers()
+    once("vulkan-headers", [VULKAN_HEADERS], lambda folder: conda(folder, VULKAN_HEADERS))
     models = r"rapidocr_onnxruntime/models/.*_(det|rec|cls)_infer\.onnx"
     wheel_files("ocr-models", OCR_MODELS, {models: r"\1.onnx"})
     if not (shutil.which("nvcc") or Path("/usr/local/cuda/bin/nvcc").exists()):

@@ -75,6 +75,10 @@ typedef struct indwell_session_options {
   const char* missing_hint;
   /* Where a model given as bytes keeps its external weights. */
   const char* base_folder;
+  /* A plugin provider to use in place of the CPU's or CUDA's, which gets `provider_options`: the path of its library,
+   * and its name if the library has several. A name alone means one that the application has registered. */
+  const char* plugin_library;
+  const char* plugin_name;
 } indwell_session_options;
 
 /* Loads an .onnx or .ort file. Blocks, and may wait for work already queued on the GPU. */

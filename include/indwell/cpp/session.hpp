@@ -63,6 +63,8 @@ struct SessionOptions {
   LogLevel log_level = LogLevel::kWarning;
   std::string missing_hint{};
   std::filesystem::path base_folder{};
+  std::filesystem::path plugin_library{};
+  std::string plugin_name{};
 };
 
 enum class ValueKind : std::int32_t {
@@ -167,6 +169,7 @@ Session load_with(const SessionOptions& options, const Load& load) {
   const auto config = pairs(options.config);
   const auto provider_options = pairs(options.provider_options);
   const std::string base_folder = utf8(options.base_folder);
+  const std::string plugin_library = utf8(options.plugin_library);
 
   indwell_session_options native{};
   native.struct_size = sizeof native;
@@ -187,6 +190,8 @@ Session load_with(const SessionOptions& options, const Load& load) {
   native.log_level = static_cast<indwell_log_level>(options.log_level);
   native.missing_hint = null_if_empty(options.missing_hint);
   native.base_folder = null_if_empty(base_folder);
+  native.plugin_library = null_if_empty(plugin_library);
+  native.plugin_name = null_if_empty(options.plugin_name);
 
   using Log = decltype(options.log);
   std::unique_ptr<Log> log;
