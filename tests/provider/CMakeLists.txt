@@ -1,0 +1,24 @@
+# Runs ONNX Runtime's real CUDA provider over the recording driver, where its package has been fetched.
+file(GLOB provider "${INDWELL_DEPS_DIR}/onnxruntime-gpu-*/libonnxruntime_providers_cuda.so")
+if(WIN32 OR NOT provider OR NOT TARGET indwell-recording-driver)
+  return()
+endif()
+list(GET provider -1 provider)
+cmake_path(GET provider PARENT_PATH provider_folder)
+
+add_custom_command(
+  OUTPUT stubs.c versions.map
+  COMMAND "${INDWELL_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/stubs.py" "${provider}" "${CMAKE_CURRENT_BINARY_DIR}"
+  DEPENDS stubs.py "${provider}"
+  VERBATIM)
+add_library(indwell-recording-runtime SHARED runtime.cpp stubs.c)
+target_link_libraries(indwell-recording-runtime PRIVATE indwell-recording-driver)
+target_link_options(indwell-recording-runtime PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map")
+
+set(stand_ins "${CMAKE_CURRENT_BINARY_DIR}/stand-ins")
+file(MAKE_DIRECTORY "${stand_ins}")
+foreach(name cuda.so.1 cudart.so.13 cublas.so.13 cublasLt.so.13 curand.so.10 cudnn.so.9)
+  file(CREATE_LINK "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libindwell-recording-runtime.so" "${stand_ins}/lib${name}" SYMBOLIC)
+endforeach()
+
+

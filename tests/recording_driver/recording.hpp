@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+// A stand-in for the CUDA driver, with two small GPUs. Its memory is the host's, its streams really are asynchronous,
+// and its kernels do nothing. It records each call, and can make one fail. Load it with INDWELL_CUDA_DRIVER.
+namespace recording {
+
+constexpr int kGpus = 2;
+constexpr std::size_t kMemorySize = std::size_t{16} << 30;
+
+struct Call {
+  std::string name;  // without a version suffix
+  int gpu;           // of the current context, or -1
+};
+
+/// The calls since the last `take_calls`.
+std::vector<Call> take_calls();
+/// The next call of that name fails, after `skip` that succeed.
+void fail_next(const std::string& name, CUresult result, int skip = 0);
+/// Every call that does work in the context fails from now on, as after an illegal address.
+void lose(CUcontext context);
+/// Invalidates the next `count` captures.
+void invalidate_captures(int count);
+
+/// Contexts made with cuCtxCreate, streams, events, graphs and allocations that have not been destroyed.
+std::size_t live_objects();
+/// What a real GPU might have let pass: copies of unmapped memory, double frees, calls with no context.
+std::vector<std::string> take_faults();
+
+}  // namespace recording

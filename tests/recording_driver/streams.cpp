@@ -1,0 +1,263 @@
+// Streams, events, captures and graphs. One thread stands in for the GPUs, and does the queued work a little late.
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include "recording_driver/state.hpp"
+
+struct CUevent_st {
+  std::shared_ptr<bool> passed = std::make_shared<bool>(true);
+};
+
+struct CUgraphExec_st {
+  std::vector<std::function<bool()>> work;
+};
+
+using recording::current;
+using recording::enqueue;
+using recording::resolve;
+using recording::state;
+
+namespace {
+
+constexpr std::chrono::microseconds kPause{50};
+
+void advance_streams() {
+  for (bool moved = true; moved;) {
+    moved = false;
+    for (CUstream_st& stream : state().streams) {
+      for (; !stream.queue.empty() && stream.queue.front()(); moved = true) stream.queue.pop_front();
+    }
+  }
+}
+
+CUstream new_stream() {
+  [[maybe_unused]] static const bool started = (std::thread([] {
+                                                  while (true) {
+                                                    std::this_thread::sleep_for(kPause * 4);
+                                                    const recording::Lock lock(state().mutex);
+                                                    advance_streams();
+                                                  }
+                                                }).detach(),
+                                                true);
+  CUstream_st& stream = state().streams.emplace_back();
+  stream.context = current();
+  stream.id = state().next_id++;
+  return &stream;
+}
+
+CUresult invalidate(CUstream_st& stream) {
+  stream.capture->invalidated = true;
+  return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
+template <typename T>
+CUresult create(T** handle, T* made) {
+  state().objects.insert(*handle = made);
+  return CUDA_SUCCESS;
+}
+
+template <typename T>
+CUresult destroy(T* handle, const char* kind) {
+  if (recording::forget(handle, kind)) delete handle;
+  return CUDA_SUCCESS;
+}
+
+CUresult launch(CUstream stream) {
+  return enqueue(stream, {CU_GRAPH_NODE_TYPE_KERNEL, {}, [] { return true; }});
+}
+
+}  // namespace
+
+namespace recording {
+
+CUstream_st& resolve(CUstream stream) {
+  thread_local std::map<CUcontext, CUstream> per_thread;
+  if (stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) return *stream;
+  CUstream& named = stream == CU_STREAM_PER_THREAD ? per_thread[current()] : current()->legacy;
+  if (named == nullptr) named = new_stream();
+  return *named;
+}
+
+CUresult enqueue(CUstream stream, CUgraphNode_st node) {
+  CUstream_st& target = resolve(stream);
+  if (target.context != current()) return fault("work was queued on a stream of another context");
+  if (!target.capture) {
+    target.queue.push_back(std::move(node.work));
+  } else if (target.capture->invalidated) {
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  } else {
+    target.capture->nodes.push_back(std::move(node));
+  }
+  return CUDA_SUCCESS;
+}
+
+void wait_until(Lock& lock, const std::function<bool()>& condition) {
+  for (advance_streams(); !condition(); advance_streams()) {
+    lock.unlock();
+    std::this_thread::sleep_for(kPause);
+    lock.lock();
+  }
+}
+
+void drain_context(Lock& lock) {
+  const auto idle = [](const CUstream_st& stream) { return stream.context != current() || stream.queue.empty(); };
+  wait_until(lock, [&] { return std::ranges::all_of(state().streams, idle); });
+}
+
+}  // namespace recording
+
+CUresult cuCtxSynchronize() {
+  RECORDED(kContext, {
+    CUresult result = CUDA_SUCCESS;
+    for (CUstream_st& stream : state().streams) {
+      if (stream.context == current() && stream.capture) result = invalidate(stream);
+    }
+    if (result == CUDA_SUCCESS) recording::drain_context(lock);
+    return result;
+  });
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  RECORDED(kContext, return create(stream, new_stream()););
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  RECORDED(kNothing, recording::forget(stream, "a stream"); return CUDA_SUCCESS;);
+}
+
+CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
+  RECORDED(kContext, *id = resolve(stream).id; return CUDA_SUCCESS;);
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  RECORDED(kContext, *context = resolve(stream).context; return CUDA_SUCCESS;);
+}
+
+CUresult cuStreamSynchronize(CUstream handle) {
+  RECORDED(kContext, {
+    CUstream_st& stream = resolve(handle);
+    if (stream.capture) return invalidate(stream);
+    recording::wait_until(lock, [&] { return stream.queue.empty(); });
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamQuery(CUstream handle) {
+  RECORDED(kContext, {
+    CUstream_st& stream = resolve(handle);
+    if (stream.capture) return invalidate(stream);
+    return stream.queue.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  RECORDED(kContext,
+           return enqueue(stream, {CU_GRAPH_NODE_TYPE_WAIT_EVENT, {}, [passed = event->passed] { return *passed; }}););
+}
+
+CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned) {
+  const auto reached = [=] { return std::atomic_ref(*reinterpret_cast<cuuint32_t*>(address)).load() == value; };
+  RECORDED(kContext, return enqueue(stream, {CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, {}, reached}););
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  RECORDED(kContext, return create(event, new CUevent_st););
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  RECORDED(kNothing, return destroy(event, "an event"););
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  RECORDED(kContext, {
+    event->passed = std::make_shared<bool>(false);
+    return enqueue(stream, {CU_GRAPH_NODE_TYPE_EVENT_RECORD, {}, [passed = event->passed] { return *passed = true; }});
+  });
+}
+
+CUresult cuEventQuery(CUevent event) {
+  RECORDED(kContext, return *event->passed ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;);
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  RECORDED(kContext, recording::wait_until(lock, [passed = event->passed] { return *passed; }); return CUDA_SUCCESS;);
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  RECORDED(kContext, {
+    *status = resolve(stream).capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode) {
+  RECORDED(kContext, {
+    CUstream_st& stream = resolve(handle);
+    if (stream.capture) return recording::fault("a capture was left open", CUDA_ERROR_ILLEGAL_STATE);
+    stream.capture = std::make_unique<CUgraph_st>();
+    stream.capture->invalidated = state().captures_to_invalidate-- > 0;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  RECORDED(kContext, {
+    std::unique_ptr<CUgraph_st> captured = std::move(resolve(stream).capture);
+    if (!captured) return recording::fault("a capture was ended twice", CUDA_ERROR_ILLEGAL_STATE);
+    return captured->invalidated ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : create(graph, captured.release());
+  });
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
+  RECORDED(kNothing, {
+    *count = graph->nodes.size();
+    for (size_t i = 0; nodes != nullptr && i < *count; ++i) nodes[i] = &graph->nodes[i];
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
+  RECORDED(kNothing, *type = node->type; return CUDA_SUCCESS;);
+}
+
+CUresult cuGraphMemcpyNodeGetParams(CUgraphNode node, CUDA_MEMCPY3D* copy) {
+  RECORDED(kNothing, *copy = node->copy; return CUDA_SUCCESS;);
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
+  RECORDED(kContext, {
+    create(executable, new CUgraphExec_st);
+    for (const CUgraphNode_st& node : graph->nodes) (*executable)->work.push_back(node.work);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphUpload(CUgraphExec, CUstream) {
+  RECORDED(kContext, return CUDA_SUCCESS;);
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  RECORDED(kContext, {
+    for (const auto& work : executable->work) enqueue(stream, {CU_GRAPH_NODE_TYPE_GRAPH, {}, work});
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  RECORDED(kNothing, return destroy(graph, "a graph"););
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  RECORDED(kNothing, return destroy(executable, "a graph"););
+}
+
+CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                        CUstream stream, void**, void**) {
+  RECORDED(kContext, return launch(stream););
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction, void**, void**) {
+  RECORDED(kContext, return launch(config->hStream););
+}
