@@ -17,6 +17,7 @@ using indwell::Type;
 /// NumPy's letter for a type. Those that it lacks are raw bytes, as ml_dtypes saves them.
 char kind_of(Type type) {
   const std::string_view name = name_of(type);
+  if (type == Type::kString) return 'U';
   if (type == Type::kBool) return 'b';
   if (bits_of(type) < 8 || name.starts_with("float8") || type == Type::kBfloat16) return 'V';
   return name[0];
@@ -48,6 +49,7 @@ std::string type_text(const Array& array) {
 
 std::string conversion_to(Type type) {
   std::string name = name_of(type);
+  if (type == Type::kString) return "str";
   if (kind_of(type) != 'V') return fmt::format("'{}'", name);
   if (type == Type::kFloat4E2m1) name += "fn";
   if (type == Type::kFloat8E8m0) name += "fnu";
@@ -90,8 +92,30 @@ Array read_array(const std::string& file) {
   }
 }
 
+/// NumPy pads each string with zeros, and keeps text as UTF-32.
+std::vector<std::string> to_strings(const Array& array) {
+  std::vector<std::string> texts;
+  for (std::size_t at = 0; at < array.data.size(); at += array.item_size) {
+    std::string& text = texts.emplace_back(array.data, at, array.item_size);
+    if (array.kind == 'U') {
+      std::u32string wide(array.item_size / 4, U'\0');
+      std::memcpy(wide.data(), text.data(), text.size());
+      text = to_utf8(wide);
+    }
+    text.erase(text.find_last_not_of('\0') + 1);
+  }
+  return texts;
+}
+
 indwell::Input load_input(const indwell::Device& device, const indwell::Port& port, const std::string& file) {
+  if (port.kind == indwell::ValueKind::kSequence || port.kind == indwell::ValueKind::kMap) {
+    throw std::runtime_error(
+        fmt::format("input '{}' is a sequence or a map, which a .npy file cannot hold", port.name));
+  }
   Array array = read_array(file);
+  if (port.type == Type::kString && (array.kind == 'U' || array.kind == 'S')) {
+    return {port.name, indwell::Value::strings(to_strings(array), array.shape)};
+  }
   const bool same_kind = array.kind == kind_of(port.type) || (array.kind == 'f' && port.type == Type::kFloat8E5m2);
   if (!same_kind || array.item_size != item_size_of(port.type)) {
     throw std::runtime_error(fmt::format("input '{}' takes {}, but '{}' holds {}. Convert it: array.astype({})",
@@ -99,6 +123,9 @@ indwell::Input load_input(const indwell::Device& device, const indwell::Port& po
                                          conversion_to(port.type)));
   }
   if (bits_of(port.type) < 8) array.data = pack(array.data, bits_of(port.type));
+  if (port.kind == indwell::ValueKind::kOptional) {
+    return {port.name, indwell::Value::tensor(port.type, array.shape, std::as_bytes(std::span(array.data)))};
+  }
   const auto buffer =
       device.allocate<char>(array.data.size(), port.on_host ? indwell::Memory::kHost : indwell::Memory::kDevice);
   buffer.write(array.data);
@@ -160,6 +187,26 @@ Array to_array(const indwell::Tensor& tensor) {
   return array;
 }
 
+Array to_array(const indwell::Value& value) {
+  if (value.type() != Type::kString) {
+    const auto bytes = value.bytes();
+    return {kind_of(value.type()),
+            item_size_of(value.type()),
+            value.shape(),
+            {reinterpret_cast<const char*>(bytes.data()), bytes.size()}};
+  }
+  std::vector<std::u32string> texts;
+  std::size_t longest = 1;
+  for (const std::string& text : value.read_strings())
+    longest = std::max(longest, texts.emplace_back(to_utf32(text)).size());
+  Array array{'U', longest * 4, value.shape()};
+  for (std::u32string& text : texts) {
+    text.resize(longest);
+    array.data.append(reinterpret_cast<const char*>(text.data()), array.item_size);
+  }
+  return array;
+}
+
 void save(const Array& array, const std::filesystem::path& path) {
   // A failed write must not cost the user an earlier result.
   std::filesystem::path unfinished = path;
@@ -176,6 +223,10 @@ void save(const Array& array, const std::filesystem::path& path) {
 }
 
 std::string preview(const Array& array) {
+  if (array.kind == 'U') {
+    const auto texts = to_strings(array);
+    return texts.empty() ? "" : fmt::format(" '{}'{}", printable(texts[0]), texts.size() > 1 ? " ..." : "");
+  }
   const std::string type = type_text(array);
   if (type == "float32") return first_elements<float>(array.data);
   if (type == "float64") return first_elements<double>(array.data);

@@ -16,6 +16,8 @@ std::vector<indwell::Input> load_inputs(const indwell::Device& device, const std
 const indwell::Port& port_named(const std::vector<indwell::Port>& ports, std::string_view name);
 
 Array to_array(const indwell::Tensor& tensor);
+/// The value must be a tensor.
+Array to_array(const indwell::Value& value);
 void save(const Array& array, const std::filesystem::path& path);
 
 /// The first few elements, or "" for a type with no plain C++ form.

@@ -96,9 +96,11 @@ std::vector<std::vector<indwell::Input>> make_input_sets(const Opened& model, co
   for (const auto& port : ports) {
     if (is_given(port.name)) continue;
     if (port.kind != indwell::ValueKind::kTensor || port.type == indwell::Type::kString) {
-      throw std::runtime_error(fmt::format("input '{}' is no numeric tensor, so it cannot be made up", port.name));
+      throw std::runtime_error(
+          fmt::format("input '{}' is no numeric tensor, so it cannot be made up. Give it with --input", port.name));
     }
-    const auto list = shapes.contains(port.name) ? shapes.at(port.name) : std::vector<indwell::Shape>{default_shape(port)};
+    const auto list =
+        shapes.contains(port.name) ? shapes.at(port.name) : std::vector<indwell::Shape>{default_shape(port)};
     for (std::size_t i = 0; i < count; ++i) {
       sets[i].emplace_back(port.name, make_tensor(model.device, port, list[i % list.size()]));
     }
@@ -159,7 +161,7 @@ int bench(const Options& options) {
   Json used = Json::array();
   for (const auto& inputs : sets) {
     Json& set = used.emplace_back(Json::object());
-    for (const auto& input : inputs) set[input.name] = input.tensor.shape();
+    for (const auto& input : inputs) set[input.name] = input.value ? input.value.shape() : input.tensor.shape();
   }
   const Json report{{"model", options.model},
                     {"device", model.device.info().name},

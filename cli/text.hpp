@@ -13,6 +13,10 @@ namespace cli {
 /// cannot drive the terminal or forge a line.
 std::string printable(std::string_view text);
 
+/// Bytes that are not UTF-8 become lone surrogates and back, as with Python's "surrogateescape".
+std::u32string to_utf32(std::string_view text);
+std::string to_utf8(std::u32string_view text);
+
 /// "1x3x224x224", or "scalar".
 std::string shape_text(std::span<const std::int64_t> shape);
 std::string size_text(std::uint64_t bytes);

@@ -22,5 +22,6 @@
 #include "indwell/c/session.h"
 #include "indwell/c/stream.h"
 #include "indwell/c/tensor.h"
+#include "indwell/c/value.h"
 
 #endif

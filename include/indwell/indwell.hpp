@@ -13,4 +13,5 @@
 #include "indwell/cpp/session.hpp"
 #include "indwell/cpp/stream.hpp"
 #include "indwell/cpp/tensor.hpp"
+#include "indwell/cpp/value.hpp"
 #include "indwell/indwell.h"

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "api/entry.hpp"
+#include "core/value.hpp"
 #include "device/buffer.hpp"
 #include "device/device.hpp"
 #include "device/stream.hpp"
@@ -17,6 +18,9 @@ struct indwell_event : iw::api::Handle<iw::Event> {
   using Handle::Handle;
 };
 struct indwell_buffer : iw::api::Handle<iw::Buffer> {
+  using Handle::Handle;
+};
+struct indwell_value : iw::api::Handle<iw::ValuePtr> {
   using Handle::Handle;
 };
 struct indwell_session : iw::api::Handle<std::shared_ptr<iw::Session>> {

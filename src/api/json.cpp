@@ -10,6 +10,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr std::array kKindNames{"tensor", "sequence", "map", "optional"};
+
 /// Names come from the model, and need not be valid UTF-8.
 std::string dump(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace);
@@ -19,6 +21,7 @@ Json to_object(const std::vector<Port>& ports) {
   Json list = Json::array();
   for (const Port& port : ports) {
     list.push_back({{"name", port.name},
+                    {"kind", kKindNames.at(static_cast<std::size_t>(port.kind))},
                     {"type", type_name(port.type)},
                     {"shape", port.ranked ? Json(port.shape) : Json()},
                     {"dimension_names", port.dimension_names},

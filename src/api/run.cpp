@@ -19,7 +19,7 @@ class Array {
     if (count == 0) return;
     required(first, name);
     iw::api::check_struct_size(stride, name);
-    if (stride < offsetof(T, tensor) + sizeof(indwell_tensor)) {
+    if (stride < offsetof(T, value) + sizeof(indwell_value*)) {
       iw::fail(INDWELL_ERROR_INVALID_ARGUMENT, "the stride of `{}` is {}: set it to the sizeof of one element", name,
                stride);
     }
@@ -30,8 +30,8 @@ class Array {
     iw::api::read_struct(&element, sizeof element, first_ + index * stride_, stride_, name_);
     return element;
   }
-  [[nodiscard]] indwell_tensor& tensor(uint64_t index) const {
-    return *reinterpret_cast<indwell_tensor*>(const_cast<std::byte*>(first_) + index * stride_ + offsetof(T, tensor));
+  [[nodiscard]] T& at(uint64_t index) const {
+    return *reinterpret_cast<T*>(const_cast<std::byte*>(first_) + index * stride_);
   }
 
  private:
@@ -44,8 +44,9 @@ class Array {
 template <typename Read>
 iw::Tensor read_for(const iw::Port& port, const char* noun, indwell_value_kind kind, const Read& read) {
   try {
-    if (kind != port.kind)
-      iw::fail(INDWELL_ERROR_TYPE_MISMATCH, "it was given as a value of kind {}, and is a tensor", kind);
+    if (kind != port.kind && kind != INDWELL_VALUE_TENSOR)
+      iw::fail(INDWELL_ERROR_TYPE_MISMATCH, "its `kind` is {}, and it is {}", kind,
+               iw::describe_kind(port.kind, port.type));
     return read();
   } catch (const iw::Error& error) {
     throw iw::Error(error.code(), iw::format("{} '{}': {}", noun, port.name, error.what()), error.bytes_needed(),
@@ -66,6 +67,10 @@ void bind(const iw::Session& session, const indwell_run& run, iw::Request& reque
     const indwell_input input = inputs.read(i);
     iw::api::check_choice(input.reserved, 0, "reserved");
     const std::size_t port = request.find_input(input.name, i);
+    if (input.value != nullptr) {
+      request.add_value(port, input.value->object);
+      continue;
+    }
     const bool blank = request.warm_up && input.tensor.buffer == nullptr && input.tensor.data == nullptr;
     const auto read = [&] { return blank ? blank_tensor(input.tensor) : iw::api::read_tensor(device, input.tensor); };
     request.add_input(port, read_for(session.info().inputs[port], "input", input.kind, read), blank);
@@ -94,6 +99,7 @@ void bind(const iw::Session& session, const indwell_run& run, iw::Request& reque
     for (std::size_t port = 0; port < session.info().outputs.size(); ++port)
       request.add_output(port, INDWELL_PLACE_POOLED, {});
   }
+  request.fill_absent_inputs();
   request.check_complete();
 }
 
@@ -101,7 +107,12 @@ void write_results(const iw::Session& session, const indwell_run& run, iw::Reque
   const Array outputs(run.outputs, run.output_count, run.output_stride, "outputs");
   for (uint64_t i = 0; i < run.output_count; ++i) {
     iw::BoundOutput& output = request.outputs[i];
-    indwell_tensor& tensor = outputs.tensor(i);
+    indwell_tensor& tensor = outputs.at(i).tensor;
+    outputs.at(i).value = output.value ? new indwell_value(output.value) : nullptr;
+    if (output.value) {
+      tensor = {};
+      continue;
+    }
     if (output.place == INDWELL_PLACE_POOLED) {
       tensor = {};
       tensor.buffer = new indwell_buffer(std::move(output.memory));

@@ -24,6 +24,11 @@ struct Port {
   bool unread = false;
   /// An output that is this input itself.
   std::optional<std::size_t> wired_to;
+
+  /// Whether it takes or gives a `Value`, and not a tensor in memory.
+  [[nodiscard]] bool takes_value() const noexcept {
+    return kind != INDWELL_VALUE_TENSOR || type == INDWELL_TYPE_STRING;
+  }
 };
 
 }  // namespace iw

@@ -10,6 +10,7 @@
 #include "ort/element_types.hpp"
 #include "ort/environment.hpp"
 #include "ort/runtime.hpp"
+#include "ort/values.hpp"
 
 namespace iw::ort {
 namespace {
@@ -48,13 +49,9 @@ void read_tensor_type(const OrtTypeInfo& type, Port& port) {
   port.ranked = rank > 0 || api().TensorTypeAndShape_HasShape(tensor);
 }
 
-const char* unsupported_kind(ONNXType kind, indwell_type type) {
-  if (kind == ONNX_TYPE_SEQUENCE) return "a sequence";
-  if (kind == ONNX_TYPE_MAP) return "a map";
-  if (kind == ONNX_TYPE_OPTIONAL) return "an optional value";
-  if (kind != ONNX_TYPE_TENSOR) return "a sparse or opaque value";
-  if (type == INDWELL_TYPE_STRING) return "a tensor of strings";
-  return type_bits(type) == 0 ? "a tensor of an unknown element type" : nullptr;
+const char* unsupported_kind(ONNXType kind, const Port& port) {
+  if (kind != ONNX_TYPE_TENSOR && port.kind == INDWELL_VALUE_TENSOR) return "a sparse or opaque value";
+  return type_bits(port.type) == 0 && port.type != INDWELL_TYPE_STRING ? "of an unknown element type" : nullptr;
 }
 
 struct Side {
@@ -83,9 +80,10 @@ std::vector<Port> read_ports(const OrtSession& session, const Side& side, const 
     ONNXType kind = ONNX_TYPE_UNKNOWN;
     check(api().GetOnnxTypeFromTypeInfo(type, &kind));
     if (kind == ONNX_TYPE_TENSOR) read_tensor_type(*type, port);
-    if (const char* what = unsupported_kind(kind, port.type)) {
-      fail(INDWELL_ERROR_UNSUPPORTED, "{} '{}' of {} is {}, and indwell binds only numeric tensors", side.noun,
-           port.name, label, what);
+    read_container_type(*type, port);
+    if (const char* what = unsupported_kind(kind, port)) {
+      fail(INDWELL_ERROR_UNSUPPORTED, "{} '{}' of {} is {}, which indwell cannot bind", side.noun, port.name, label,
+           what);
     }
     for (const std::string& name : port.dimension_names) port.dimension_name_pointers.push_back(name.c_str());
     port.on_host = placed && places[i] != nullptr && !is_device_memory(*places[i]);
@@ -164,6 +162,14 @@ ModelInfo read_model_info(const OrtSession& session, const model::Source& source
     if (input == info.inputs.end()) continue;
     output.wired_to = static_cast<std::size_t>(input - info.inputs.begin());
     output.on_host = false;
+  }
+  for (auto* ports : {&info.inputs, &info.outputs}) {
+    for (Port& port : *ports) {
+      if (!port.takes_value()) continue;
+      port.on_host = on_gpu;
+      port.wired_to.reset();  // ONNX Runtime hands the input back itself
+      info.has_value_ports = true;
+    }
   }
   read_metadata(session, info);
   read_nodes(session, survey, on_gpu, info);

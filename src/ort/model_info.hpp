@@ -23,6 +23,7 @@ struct ModelInfo {
   std::string label;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  bool has_value_ports = false;
   std::string producer;
   std::string graph_name;
   std::string domain;

@@ -6,6 +6,7 @@
 #include "ort/element_types.hpp"
 #include "ort/load_model.hpp"
 #include "ort/runtime.hpp"
+#include "ort/values.hpp"
 
 namespace iw::ort {
 namespace {
@@ -22,6 +23,10 @@ Owned<OrtRunOptions> make_run_options(bool wait) {
 }
 
 void examine(const Port& port, Produced& produced) {
+  if (port.takes_value()) {
+    produced.shape = Shape(std::array<std::int64_t, 1>{0});
+    return;
+  }
   OrtValue* value = produced.value.get();
   OrtTensorTypeAndShapeInfo* info = nullptr;
   check(api().GetTensorTypeAndShape(value, &info), INDWELL_ERROR_RUN_FAILED);
@@ -54,6 +59,10 @@ void refuse_cpu_nodes(const ModelInfo& info) {
 }
 
 }  // namespace
+
+ValuePtr Produced::read_value() const {
+  return from_native(value.get());
+}
 
 Session::Session(const model::Source& source, SessionOptions options, const Placement& placement,
                  std::vector<const Allocator*> allocators)
@@ -118,8 +127,9 @@ std::vector<Produced> Session::execute(std::span<const Feed> feeds, std::span<co
   const Owned<OrtIoBinding> owner(binding, ort.ReleaseIoBinding);
   for (std::size_t i = 0; i < feeds.size(); ++i) {
     const Port& port = info_.inputs[i];
-    check(ort.BindInput(binding, port.name.c_str(), wrap(port, feeds[i].data, feeds[i].shape).get()),
-          INDWELL_ERROR_RUN_FAILED);
+    const Feed& feed = feeds[i];
+    const auto value = feed.value != nullptr ? to_native(*feed.value, port.type) : wrap(port, feed.data, feed.shape);
+    if (value) check(ort.BindInput(binding, port.name.c_str(), value.get()), INDWELL_ERROR_RUN_FAILED);
   }
   for (const Fetch& fetch : fetches) {
     const Port& port = info_.outputs[fetch.port];

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/shape.hpp"
+#include "core/value.hpp"
 #include "model/source.hpp"
 #include "ort/allocator.hpp"
 #include "ort/model_info.hpp"
@@ -17,6 +18,7 @@ namespace iw::ort {
 struct Feed {
   std::byte* data = nullptr;
   Shape shape;
+  const Value* value = nullptr;
 };
 
 struct Fetch {
@@ -33,6 +35,9 @@ struct Produced {
   Shape shape;
   std::uint64_t size = 0;
   bool on_device = false;
+
+  /// For a port that gives a value, once the work is done. The fields above then describe an empty tensor.
+  [[nodiscard]] ValuePtr read_value() const;
 };
 
 /// One of ONNX Runtime's sessions, allocating through ours. On a GPU, use it only inside a `ProviderCall`.

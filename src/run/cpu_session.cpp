@@ -118,7 +118,7 @@ void CpuSession::attempt(Request& request) {
   std::vector<ort::Feed> feeds;
   for (std::size_t i = 0; i < request.inputs.size(); ++i) {
     const BoundInput& input = request.inputs[i];
-    feeds.push_back({input.memory.data, input.shape});
+    feeds.push_back({input.memory.data, input.shape, input.value.get()});
     if (!input.blank && is_aligned(input.memory, info().inputs[i])) continue;
     const Buffer& copy = copies.emplace_back(allocate_buffer(device_, INDWELL_MEMORY_HOST, input.memory.size));
     if (input.blank) {
@@ -134,7 +134,8 @@ void CpuSession::attempt(Request& request) {
   const std::vector<ort::Produced> produced = compute(request, feeds);
   std::vector<ort::Feed> results;
   auto next = produced.begin();
-  for (const BoundOutput& output : request.outputs) {
+  for (BoundOutput& output : request.outputs) {
+    if (info().outputs[output.port].takes_value()) output.value = next->read_value();
     const auto& wired_to = info().outputs[output.port].wired_to;
     const ort::Feed& result = results.emplace_back(wired_to ? feeds[*wired_to] : ort::Feed{next->data, next->shape});
     if (!wired_to) ++next;

@@ -217,7 +217,7 @@ RunFacts GpuRun::run_plainly(ReplayPlan& plan) {
   std::vector<ort::Feed> feeds;
   for (std::size_t i = 0; i < request_.inputs.size(); ++i) {
     const BoundInput& input = request_.inputs[i];
-    ort::Feed& feed = feeds.emplace_back(ort::Feed{input.memory.data, input.shape});
+    ort::Feed& feed = feeds.emplace_back(ort::Feed{input.memory.data, input.shape, input.value.get()});
     if (session_.info().inputs[i].on_host) facts.host_input_bytes += input.memory.size;
     if (!is_on_device(i) || usable_in_place(input.memory)) continue;
     feed.data = slots.add(input.memory.size);
@@ -245,6 +245,7 @@ RunFacts GpuRun::run_plainly(ReplayPlan& plan) {
     if (!next++->on_device) facts.output_on_host = port_of(i).name;
   }
   if (facts.read_back && !facts.output_on_host.empty()) cuda::synchronize(session_.stream_->native());
+  if (session_.info().has_value_ports) read_values(produced);
   choose_targets(shapes);
   if (!request_.warm_up) {
     for (std::size_t i = 0; i < results.size(); ++i) operation_.copy(targets_[i], results[i]);
@@ -288,6 +289,16 @@ std::vector<ort::Produced> GpuRun::call_model(ReplayPlan& plan, ort::ProviderCal
   } catch (const Error&) {
     cuda::check_not_lost(call.stream);
     throw;
+  }
+}
+
+void GpuRun::read_values(const std::vector<ort::Produced>& produced) {
+  operation_.traffic().note_wait("the model has strings, sequences, maps or optional values");
+  cuda::synchronize(session_.stream_->native());
+  auto next = produced.begin();
+  for (std::size_t i = 0; i < request_.outputs.size(); ++i) {
+    if (port_of(i).takes_value()) request_.outputs[i].value = next->read_value();
+    if (!port_of(i).wired_to) ++next;
   }
 }
 

@@ -66,6 +66,7 @@ class GpuRun {
   Outcome replay(ReplayPlan& plan, std::shared_ptr<CapturedGraph> graph);
   RunFacts run_plainly(ReplayPlan& plan);
   std::vector<ort::Produced> call_model(ReplayPlan& plan, ort::ProviderCall& call, const std::vector<ort::Feed>& feeds);
+  void read_values(const std::vector<ort::Produced>& produced);
   bool keep_for_graphs(void* block);
   void evict_own_graphs();
 

@@ -80,6 +80,7 @@ GpuSession::GpuSession(DevicePtr device, const model::Source& source, const ort:
       cuda::synchronize(stream_->native());
       obstacle_ = options.graphs == INDWELL_GRAPHS_OFF ? "graphs are turned off" : judge_model(info().operators);
       if (options.plugin) obstacle_ = "graphs are left to the plugin provider";
+      if (info().has_value_ports) obstacle_ = "the model has strings, sequences, maps or optional values";
       if (options.graphs == INDWELL_GRAPHS_REQUIRED && !obstacle_.empty())
         fail(INDWELL_ERROR_GRAPH_REQUIRED, "graphs are required, but {}", obstacle_);
     } catch (const Error&) {

@@ -9,6 +9,7 @@ namespace iw {
 namespace {
 
 std::string describe(const Port& port) {
+  if (port.kind != INDWELL_VALUE_TENSOR) return describe_kind(port.kind, port.type);
   return format("{} {}", type_name(port.type), port.ranked ? to_text(port.shape) : "of any rank");
 }
 
@@ -70,6 +71,10 @@ std::size_t Request::find_output(const char* name, std::size_t position) const {
 void Request::add_input(std::size_t port, Tensor tensor, bool blank) {
   const Port& declared = input_ports_[port];
   if (inputs[port].given) fail(INDWELL_ERROR_DUPLICATE_NAME, "input '{}' is given twice", declared.name);
+  if (declared.takes_value()) {
+    fail(INDWELL_ERROR_TYPE_MISMATCH, "input '{}' is {}. Give it as a value", declared.name,
+         describe_kind(declared.kind, declared.type));
+  }
   // Bytes with neither type nor shape are taken as the model's.
   if (tensor.type != INDWELL_TYPE_UNDEFINED) check_type(declared, tensor.type, "input");
   const Shape shape = tensor.shape ? *tensor.shape : infer_shape(declared, tensor.memory.size);
@@ -77,10 +82,28 @@ void Request::add_input(std::size_t port, Tensor tensor, bool blank) {
   inputs[port] = {std::move(tensor.memory), shape, true, blank};
 }
 
+void Request::add_value(std::size_t port, ValuePtr value) {
+  const Port& declared = input_ports_[port];
+  if (inputs[port].given) fail(INDWELL_ERROR_DUPLICATE_NAME, "input '{}' is given twice", declared.name);
+  check_accepts(declared, *value);
+  if (declared.kind == INDWELL_VALUE_TENSOR) check_shape(declared, value->shape);
+  inputs[port] = {.given = true, .value = std::move(value)};
+}
+
+void Request::fill_absent_inputs() {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].given && input_ports_[i].kind == INDWELL_VALUE_OPTIONAL) add_value(i, Value::none());
+  }
+}
+
 void Request::add_output(std::size_t port, indwell_place place, Tensor tensor) {
   const Port& declared = output_ports_[port];
   if (std::ranges::find(outputs, port, &BoundOutput::port) != outputs.end()) {
     fail(INDWELL_ERROR_DUPLICATE_NAME, "output '{}' is named twice. Ask for it once, and copy it", declared.name);
+  }
+  if (declared.takes_value() && place != INDWELL_PLACE_POOLED) {
+    fail(INDWELL_ERROR_TYPE_MISMATCH, "output '{}' is {}, which comes back as a value. Give it no memory",
+         declared.name, describe_kind(declared.kind, declared.type));
   }
   if (place == INDWELL_PLACE_TENSOR && !tensor.shape) {
     fail(INDWELL_ERROR_INVALID_ARGUMENT,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/port.hpp"
+#include "core/value.hpp"
 #include "device/tensor.hpp"
 #include "indwell/c/run.h"
 
@@ -17,6 +18,7 @@ struct BoundInput {
   bool given = false;
   /// For a warm-up: `memory` has a size and no data.
   bool blank = false;
+  ValuePtr value{};
 };
 
 struct BoundOutput {
@@ -26,6 +28,8 @@ struct BoundOutput {
   Buffer memory;
   /// The true shape after a run. Before it, what a TENSOR is said to have.
   Shape shape;
+  /// After a run, for a port that gives one.
+  ValuePtr value{};
 };
 
 /// A run's arguments, checked against the model as they are added.
@@ -38,6 +42,9 @@ class Request {
   [[nodiscard]] std::size_t find_input(const char* name, std::size_t position) const;
   [[nodiscard]] std::size_t find_output(const char* name, std::size_t position) const;
   void add_input(std::size_t port, Tensor tensor, bool blank);
+  void add_value(std::size_t port, ValuePtr value);
+  /// An optional input that was left out is absent.
+  void fill_absent_inputs();
   void add_output(std::size_t port, indwell_place place, Tensor tensor);
   /// Checks that no input is missing and that no output overlaps anything.
   void check_complete() const;

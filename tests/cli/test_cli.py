@@ -90,6 +90,20 @@ def test_packed_types():
     assert np.load("out/output_1.npy").view(ml_dtypes.int4).tolist() == list(range(-3, 4))
 
 
+@pytest.mark.parametrize("dtype", ["<U9", ">U3", "S"])
+def test_strings(dtype):
+    texts = ["é名😀", "", "a\0b"]
+    np.save("x.npy", np.array([text.encode() for text in texts] if dtype == "S" else texts, dtype))
+    assert round_trip(object).tolist() == texts
+
+
+def test_each_tensor_of_a_classifiers_maps_gets_a_file():
+    np.save("x.npy", np.float32([[0.25, 0.75]]))
+    indwell("run", ADD_ONE.with_name("value_zip_map.onnx"), "--input", "x.npy", "--output-dir", ".")
+    assert np.load("output_0_0_keys.npy").tolist() == ["cat", "dog"]
+    assert np.load("output_0_0_values.npy").tolist() == [0.25, 0.75]
+
+
 def save_with_header(header):
     Path("x.npy").write_bytes(b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header + bytes(16))
 

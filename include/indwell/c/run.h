@@ -4,6 +4,7 @@
 
 #include "indwell/c/base.h"
 #include "indwell/c/tensor.h"
+#include "indwell/c/value.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -14,6 +15,8 @@ typedef struct indwell_input {
   indwell_value_kind kind;
   int32_t reserved; /* must be 0 */
   indwell_tensor tensor;
+  /* In place of `tensor`, for an input that is not a numeric tensor. `kind` may then be left 0. */
+  indwell_value* value;
 } indwell_input;
 
 typedef int32_t indwell_place;
@@ -32,6 +35,8 @@ typedef struct indwell_output {
   indwell_value_kind kind;
   indwell_place place;
   indwell_tensor tensor;
+  /* Receives an output that is not a numeric tensor, whose place must be POOLED. The caller releases it. */
+  indwell_value* value;
 } indwell_output;
 
 typedef struct indwell_run {

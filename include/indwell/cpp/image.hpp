@@ -58,11 +58,11 @@ class Image {
   /// Pageable host memory: a vector, an array or a span.
   template <std::ranges::contiguous_range Range>
   Image(Range&& pixels, const PixelLayout& layout) : Image(layout) {
-    using Value = std::remove_reference_t<std::ranges::range_reference_t<Range>>;
-    native_.size = std::ranges::size(pixels) * sizeof(Value);
-    native_.data = native_.size > 0 ? const_cast<std::remove_const_t<Value>*>(std::ranges::data(pixels)) : nullptr;
+    using Item = std::remove_reference_t<std::ranges::range_reference_t<Range>>;
+    native_.size = std::ranges::size(pixels) * sizeof(Item);
+    native_.data = native_.size > 0 ? const_cast<std::remove_const_t<Item>*>(std::ranges::data(pixels)) : nullptr;
     native_.memory = INDWELL_MEMORY_HOST;
-    writable_ = !std::is_const_v<Value> && std::ranges::borrowed_range<Range>;
+    writable_ = !std::is_const_v<Item> && std::ranges::borrowed_range<Range>;
   }
   /// Memory at a raw pointer, which must stay alive until the work queued on it is done.
   template <typename T>

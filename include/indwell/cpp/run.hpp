@@ -9,6 +9,7 @@
 
 #include "indwell/c/run.h"
 #include "indwell/cpp/tensor.hpp"
+#include "indwell/cpp/value.hpp"
 
 namespace indwell {
 
@@ -18,9 +19,11 @@ struct Input {
   template <typename Values>
   Input(std::string input_name, const Values& values, Dimensions shape)
       : Input(std::move(input_name), Tensor(values, shape)) {}
+  Input(std::string input_name, Value given) noexcept : name(std::move(input_name)), value(std::move(given)) {}
 
   std::string name;
   Tensor tensor;
+  Value value;
 };
 
 /// `"y"` goes to a pooled buffer, `{"y", memory}` to any memory that is large enough, and `{"y", memory, {1, 10}}` to
@@ -78,6 +81,8 @@ struct Result {
   struct Named {
     std::string name;
     Tensor tensor;
+    /// Set in place of `tensor` for an output that is not a numeric tensor.
+    Value value;
   };
 
   /// In the order asked for, each with its true shape.
@@ -85,10 +90,14 @@ struct Result {
   Report report;
 
   const Tensor& operator[](std::size_t index) const { return outputs.at(index).tensor; }
-  const Tensor& operator[](std::string_view name) const {
+  const Tensor& operator[](std::string_view name) const { return find(name).tensor; }
+  [[nodiscard]] const Value& value(std::string_view name) const { return find(name).value; }
+
+ private:
+  [[nodiscard]] const Named& find(std::string_view name) const {
     std::string known;
     for (const Named& output : outputs) {
-      if (output.name == name) return output.tensor;
+      if (output.name == name) return output;
       known += (known.empty() ? "'" : ", '") + output.name + "'";
     }
     throw Error(INDWELL_ERROR_UNKNOWN_NAME, "the run has no output '" + std::string(name) + "'. It has " + known);
@@ -105,6 +114,7 @@ class NativeRun {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       inputs_[i].name = null_if_empty(inputs[i].name);
       inputs_[i].tensor = inputs[i].tensor.native();
+      inputs_[i].value = inputs[i].value.handle();
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       outputs_[i].name = null_if_empty(outputs[i].name);
@@ -125,6 +135,7 @@ class NativeRun {
   ~NativeRun() {
     for (const indwell_output& output : outputs_) {
       if (output.place == INDWELL_PLACE_POOLED) indwell_buffer_release(output.tensor.buffer);
+      indwell_value_release(output.value);
     }
   }
 

@@ -67,13 +67,6 @@ struct SessionOptions {
   std::string plugin_name{};
 };
 
-enum class ValueKind : std::int32_t {
-  kTensor = INDWELL_VALUE_TENSOR,
-  kSequence = INDWELL_VALUE_SEQUENCE,
-  kMap = INDWELL_VALUE_MAP,
-  kOptional = INDWELL_VALUE_OPTIONAL
-};
-
 /// An input or output as the model declares it.
 struct Port {
   std::string name;
@@ -117,7 +110,8 @@ class Session : public detail::Handle<indwell_session, indwell_session_retain, i
       const char* name = output.name != nullptr
                              ? output.name
                              : detail::query<indwell_port>(indwell_session_get_output, handle(), i).name;
-      result.outputs.push_back({name, Tensor::from_native(output.tensor)});
+      indwell_value_retain(output.value);
+      result.outputs.push_back({name, Tensor::from_native(output.tensor), Value(output.value)});
     }
     return result;
   }
