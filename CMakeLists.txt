@@ -5,8 +5,11 @@ project(indwell VERSION 0.1.0 LANGUAGES C CXX
 # Defaults for this machine alone, such as a single GPU architecture.
 include("${PROJECT_SOURCE_DIR}/.deps/local.cmake" OPTIONAL)
 
-option(INDWELL_BUILD_CLI "Build the indwell command" ON)
+option(INDWELL_BUILD_CLI "Build the indwell command" ${PROJECT_IS_TOP_LEVEL})
 option(INDWELL_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(INDWELL_BUILD_PYTHON "Build the Python module" OFF)
+option(INDWELL_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+option(INDWELL_FETCH "Download ONNX Runtime's and CUDA's headers, and nvcc, where they are missing" ON)
 option(INDWELL_WERROR "Treat compiler warnings as errors" OFF)
 set(INDWELL_SANITIZE "" CACHE STRING "Sanitizers, as given to -fsanitize=")
 
@@ -18,6 +21,12 @@ include(cmake/Library.cmake)
 
 if(INDWELL_BUILD_CLI)
   add_subdirectory(cli)
+endif()
+if(INDWELL_BUILD_PYTHON)
+  add_subdirectory(bindings/python)
+endif()
+if(INDWELL_INSTALL AND NOT SKBUILD)
+  include(cmake/Install.cmake)
 endif()
 if(INDWELL_BUILD_TESTS)
   include(cmake/Testing.cmake)

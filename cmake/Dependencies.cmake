@@ -3,9 +3,29 @@ set(INDWELL_DEPS_DIR "${PROJECT_SOURCE_DIR}/.deps" CACHE PATH "Where ./dev setup
 set(ONNXRUNTIME_ROOT "" CACHE PATH "An ONNX Runtime of your own (1.24 or later), with include/ and lib/")
 
 find_package(Threads REQUIRED)
-find_program(INDWELL_NVCC nvcc
-             HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin
-             PATHS /usr/local/cuda "${INDWELL_DEPS_DIR}/cuda-compiler/nvidia/cu13")
+
+# indwell_fetch(<what>): runs one step of ./dev setup, for builds that did not start with it.
+function(indwell_fetch what)
+  if(INDWELL_FETCH AND CMAKE_HOST_LINUX AND INDWELL_DEPS_DIR STREQUAL "${PROJECT_SOURCE_DIR}/.deps")
+    find_program(INDWELL_FETCH_PYTHON python3 NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+    execute_process(COMMAND "${CMAKE_COMMAND}" -E env --unset=PYTHONPATH
+                            "${INDWELL_FETCH_PYTHON}" "${PROJECT_SOURCE_DIR}/dev" setup --only ${what})
+  endif()
+endfunction()
+
+set(default_archs "75;80;90;100;120")
+if(DEFINED ENV{INDWELL_CUDA_ARCHS})
+  set(default_archs "$ENV{INDWELL_CUDA_ARCHS}")
+endif()
+set(INDWELL_CUDA_ARCHS "${default_archs}" CACHE STRING "GPU architectures; the last also gets PTX. Empty: no kernels")
+
+set(nvcc_places HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin
+                PATHS /usr/local/cuda "${INDWELL_DEPS_DIR}/cuda-compiler/nvidia/cu13")
+find_program(INDWELL_NVCC nvcc ${nvcc_places})
+if(NOT INDWELL_NVCC AND INDWELL_CUDA_ARCHS)
+  indwell_fetch(cuda-compiler)
+  find_program(INDWELL_NVCC nvcc ${nvcc_places})
+endif()
 if(INDWELL_NVCC)
   file(REAL_PATH "${INDWELL_NVCC}" toolkit)
   cmake_path(GET toolkit PARENT_PATH toolkit)
@@ -16,8 +36,13 @@ endif()
 function(indwell_headers name file)
   string(TOUPPER "INDWELL_${name}_INCLUDE_DIR" variable)
   find_path(${variable} "${file}" ${ARGN} NO_CMAKE_FIND_ROOT_PATH)
+  if(NOT ${variable} AND name MATCHES "^(onnxruntime|cuda)$")
+    indwell_fetch(${name}-headers)
+    find_path(${variable} "${file}" ${ARGN} NO_CMAKE_FIND_ROOT_PATH)
+  endif()
   if(NOT ${variable})
-    message(FATAL_ERROR "<${file}> was not found. Run ./dev setup, or set ${variable} to its folder.")
+    message(FATAL_ERROR "<${file}> was not found. Run ./dev setup, or set ${variable} to its folder. On Debian and "
+                        "Ubuntu: apt install libfmt-dev nlohmann-json3-dev libprotozero-dev libcli11-dev")
   endif()
   add_library(indwell_${name} INTERFACE)
   set(folder "${${variable}}")

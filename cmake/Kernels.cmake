@@ -1,9 +1,4 @@
 # Each .cu file becomes a fat binary, embedded as iw::cuda::kernels::<file name>.
-set(default_archs "75;80;90;100;120")
-if(DEFINED ENV{INDWELL_CUDA_ARCHS})
-  set(default_archs "$ENV{INDWELL_CUDA_ARCHS}")
-endif()
-set(INDWELL_CUDA_ARCHS "${default_archs}" CACHE STRING "GPU architectures; the last also gets PTX. Empty: no kernels")
 if(IS_DIRECTORY "${INDWELL_DEPS_DIR}")
   set(kernel_cache "${INDWELL_DEPS_DIR}/kernel-cache")
 else()

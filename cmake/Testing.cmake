@@ -16,7 +16,8 @@ endfunction()
 function(indwell_pytest name folder)
   if(NOT CMAKE_CROSSCOMPILING)
     add_test(NAME ${name} COMMAND "${INDWELL_PYTHON}" -m pytest -q -p no:cacheprovider "${folder}")
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT "INDWELL_BUILD=${PROJECT_BINARY_DIR}")
+    set_tests_properties(${name} PROPERTIES 
+                         ENVIRONMENT "INDWELL_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
   endif()
 endfunction()
 

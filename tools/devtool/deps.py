@@ -6,13 +6,15 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from devtool.shell import DEPS, PYTHON, TOOLS, DevError, run, say
+from devtool.shell import DEPS, PYTHON, TOOLS, VENV_BIN, DevError, run, say
 
+REQUIREMENTS = TOOLS / "requirements.txt"
 ONNXRUNTIME = "1.30.0"
 ONNXRUNTIME_HEADERS = "onnxruntime-cpp ==1.24.2 *_cpu"
 OCR_MODELS = "rapidocr-onnxruntime==1.4.4"
@@ -43,6 +45,7 @@ BUILD_PACKAGES = {
     "cmake": "cmake",
     "ninja-build": "ninja",
     "pkg-config": "pkg-config",
+    "ccache": "ccache",
     "libfmt-dev": "/usr/include/fmt/core.h",
     "nlohmann-json3-dev": "/usr/include/nlohmann/json.hpp",
     "libcli11-dev": "/usr/include/CLI/CLI.hpp",
@@ -80,23 +83,23 @@ def once(name: str, pins: Sequence[str], fill: Callable[[Path], object]) -> Path
 
 
 def pip(*arguments: str | Path) -> None:
+    empty_venv()
     quiet = [] if sys.stderr.isatty() else ["--quiet"]
     run(PYTHON, "-m", "pip", "--disable-pip-version-check", *quiet, *arguments)
 
 
+def empty_venv() -> None:
+    if (VENV_BIN / "pip").exists():
+        return
+    if subprocess.run([sys.executable, "-c", "import ensurepip"], capture_output=True, check=False).returncode:
+        install_packages({"python{}.{}-venv".format(*sys.version_info): "ensurepip"})
+    run(sys.executable, "-m", "venv", VENV_BIN.parent)
+
+
 def venv() -> None:
-    requirements = TOOLS / "requirements.txt"
-
-    def fill(folder: Path) -> None:
-        if sys.version_info < (3, 11):  # noqa: UP036 - this script may be started by any Python
-            raise DevError("ONNX Runtime's wheels need Python 3.11 or later: run `python3.11 ./dev ...`")
-        if not (folder / "bin" / "pip").exists():
-            if subprocess.run([sys.executable, "-c", "import ensurepip"], capture_output=True, check=False).returncode:
-                install_packages({"python{}.{}-venv".format(*sys.version_info): "ensurepip"})
-            run(sys.executable, "-m", "venv", folder)
-        pip("install", "-r", requirements)
-
-    once("venv", [requirements.read_text()], fill)
+    if sys.version_info < (3, 11):  # noqa: UP036 - this script may be started by any Python
+        raise DevError("ONNX Runtime's wheels need Python 3.11 or later: run `python3.11 ./dev ...`")
+    once("venv", [REQUIREMENTS.read_text()], lambda _: pip("install", "--no-compile", "-r", REQUIREMENTS))
 
 
 def wheels(name: str, pins: Sequence[str]) -> Path:
@@ -123,6 +126,7 @@ def wheel_files(name: str, pin: str, wanted: dict[str, str]) -> Path:
 
 
 def conda(folder: Path, *specs: str) -> None:
+    pip("install", "--no-compile", "--constraint", REQUIREMENTS, "py-rattler")
     run(PYTHON, TOOLS / "fetch_conda.py", folder, *specs)
 
 
@@ -173,15 +177,23 @@ def cmake_tool(name: str) -> str | Path:
     return wheels("cmake", [CMAKE]) / "cmake" / "data" / "bin" / name
 
 
+# What CMake asks for when it is run without ./dev.
+BUILD_STEPS: dict[str, Callable[[], Path]] = {
+    "onnxruntime-headers": onnxruntime_headers,
+    "cuda-headers": lambda: wheels("cuda-headers", CUDA_HEADERS),
+    "cuda-compiler": lambda: wheels("cuda-compiler", CUDA_COMPILER),
+}
+
+
 def setup() -> None:
-    install_packages(BUILD_PACKAGES)
+    python_header = f"{sysconfig.get_path('include')}/Python.h"
+    install_packages({**BUILD_PACKAGES, "python{}.{}-dev".format(*sys.version_info): python_header})
     venv()
     onnxruntime_headers()
     once("vulkan-headers", [VULKAN_HEADERS], lambda folder: conda(folder, VULKAN_HEADERS))
     models = r"rapidocr_onnxruntime/models/.*_(det|rec|cls)_infer\.onnx"
     wheel_files("ocr-models", OCR_MODELS, {models: r"\1.onnx"})
     if not (shutil.which("nvcc") or Path("/usr/local/cuda/bin/nvcc").exists()):
-        wheels("cuda-headers", CUDA_HEADERS)
         wheels("cuda-compiler", CUDA_COMPILER)
     gpu = has_gpu()
     libraries = list(onnxruntime(gpu=gpu).iterdir())

@@ -4,8 +4,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from devtool import build, bundle, deps, lint, windows
-from devtool.shell import ROOT, DevError
+from devtool import build, bundle, deps, lint, package, windows
+from devtool.shell import BUILD, PYTHON, ROOT, TOOLS, DevError, run
+
+
+def demo(arguments: list[str]) -> None:
+    build.build(["indwell-cli"])
+    run(PYTHON, TOOLS / "demo.py", BUILD / "bin" / "indwell", *arguments)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -16,7 +21,12 @@ def parser() -> argparse.ArgumentParser:
     building.add_argument("--preset", default="release", help="release, asan or tsan (%(default)s)")
 
     command = commands.add_parser("setup", help="fetch what is missing into .deps/")
-    command.set_defaults(action=lambda _: deps.setup())
+    command.add_argument("--only", choices=deps.BUILD_STEPS)
+    command.set_defaults(action=lambda a: deps.BUILD_STEPS[a.only]() if a.only else deps.setup())
+
+    command = commands.add_parser("demo", help="build, and run a pretrained model")
+    command.add_argument("arguments", nargs="*", metavar="INPUT", help="your own input")
+    command.set_defaults(action=lambda a: demo(a.arguments))
 
     command = commands.add_parser("build", parents=[building], help="build into build/")
     command.add_argument("targets", nargs="*", metavar="TARGET")
@@ -46,6 +56,17 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--arch", type=int, default=90, help="the host's GPU architecture (%(default)s)")
     command.add_argument("-j", "--jobs", type=int)
     command.set_defaults(action=lambda a: bundle.bundle(a.output.resolve(), a.targets, a.add, a.arch, a.jobs))
+
+    command = commands.add_parser("package", help="build packages into dist/")
+    command.add_argument("kind", nargs="?", choices=package.PACKAGES, help="(all)")
+    command.set_defaults(action=lambda a: package.package([a.kind] if a.kind else []))
+
+    command = commands.add_parser("test-packages", help="use each package from outside the checkout")
+    command.add_argument("-k", default="", metavar="WORD", help="run only the tests with this in their name")
+    command.set_defaults(action=lambda a: package.test_packages(a.k))
+
+    command = commands.add_parser("abi", help="add what is new in the C headers to the record of the ABI")
+    command.set_defaults(action=lambda _: run(PYTHON, TOOLS / "abi.py", "update"))
     return top
 
 

@@ -1,0 +1,85 @@
+"""Turns one run's arguments into the library's tensors, in the right stream order."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from indwell import _arrays, _core
+from indwell._device import Device, Stream, current_stream, native_stream
+from indwell._tensor import DLPACK_CUDA, LEGACY_STREAM, NO_SYNCHRONIZATION, Tensor
+
+DLPACK_MANAGED = 13
+
+
+def is_foreign_gpu_array(given: Any) -> bool:
+    if isinstance(given, np.ndarray | Tensor) or not hasattr(given, "__dlpack_device__"):
+        return False
+    return given.__dlpack_device__()[0] in (DLPACK_CUDA, DLPACK_MANAGED)
+
+
+def _producer_stream(given: Any, index: int) -> Any:
+    streams = (current_stream(kind.__module__.partition(".")[0], index) for kind in type(given).__mro__)
+    return next((stream for stream in streams if stream is not None), None)
+
+
+class Binding:
+    def __init__(self, device: Device, stream: Any, arguments: Iterable[Any]) -> None:
+        self.device = device
+        #: Memory that its owner could reuse too early, because the run is not on the owner's stream.
+        self.borrowed: list[_core.Imported] = []
+        resident = [each for each in arguments if isinstance(each, Tensor) or is_foreign_gpu_array(each)]
+        self.keeps_on_device = bool(resident)
+        if stream is None and device.is_gpu:
+            streams = (_producer_stream(each, device.index) for each in resident)
+            stream = next((each for each in streams if each is not None), None)
+        #: With no stream that the caller knows of, the call must end with the work done.
+        self.must_wait = stream is None
+        if stream is None and resident and device.is_gpu:
+            stream = device._own_stream
+        self.stream: Stream | None = None if stream is None else device.wrap_stream(stream)
+
+    def input(self, name: str, given: Any, port: _core.Port | None) -> _core.Tensor | _core.Value:
+        if port and (port.kind != _arrays.TENSOR or port.type == _arrays.STRING):
+            return _arrays.to_value(given, port.kind, port.type)
+        if resident := self._resident(name, given):
+            return resident
+        array = _arrays.as_array(given, port.type if port else 0)
+        number = _arrays.type_number(array.dtype)
+        if number == _arrays.STRING:
+            raise TypeError(f"input '{name}' takes numbers, and was given strings or other objects")
+        return _core.Tensor.on_host(_arrays.to_bytes(array, number), number, array.shape)
+
+    def output(self, name: str, given: Any) -> _core.Tensor | None:
+        if given is None:
+            return None
+        if resident := self._resident(name, given):
+            return resident
+        array = given if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack__") else np.from_dlpack(given)
+        if not (isinstance(array, np.ndarray) and array.flags.c_contiguous and array.flags.writeable):
+            raise ValueError(f"output '{name}' must be a writable, contiguous array")
+        number = _arrays.type_number(array.dtype)
+        if number == _arrays.STRING or number in _arrays.PACKED_BITS or not array.dtype.isnative:
+            raise TypeError(f"output '{name}' cannot be written in place as {array.dtype}: give None for it")
+        return _core.Tensor.on_host(_arrays.to_bytes(array, number), number, array.shape)
+
+    def _resident(self, name: str, given: Any) -> _core.Tensor | None:
+        if isinstance(given, Tensor):
+            if given._ready and self.stream:
+                self.stream.wait(given._ready)
+            return given._handle
+        if not is_foreign_gpu_array(given):
+            return None
+        if not self.stream or not self.device.is_gpu:
+            raise ValueError(f"'{name}' is on a GPU, and the session is on the CPU")
+        ours = self.stream.cuda_stream or LEGACY_STREAM
+        theirs = _producer_stream(given, self.device.index)
+        same_stream = theirs is not None and (native_stream(theirs) or LEGACY_STREAM) == ours
+        imported = _core.Imported(given.__dlpack__(stream=NO_SYNCHRONIZATION if same_stream else ours))
+        if not imported.is_dense():
+            raise ValueError(f"'{name}' is not contiguous: call .contiguous() or ascontiguousarray first")
+        if imported.element() not in _arrays.FROM_DLPACK:
+            raise TypeError(f"'{name}' has an element type that ONNX lacks")
+        if not same_stream:
+            self.borrowed.append(imported)
+        return imported.view(_arrays.FROM_DLPACK[imported.element()])

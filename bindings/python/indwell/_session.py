@@ -1,0 +1,174 @@
+"""Loaded models."""
+
+import json
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from indwell import _arrays, _core
+from indwell._binding import Binding
+from indwell._device import Device, shared_device
+from indwell._tensor import Tensor
+
+# In the order of the C interface's numbers.
+Kind = Literal["tensor", "sequence", "map", "optional"]
+Optimization = Literal["all", "none", "basic", "extended"]
+ConvSearch = Literal["heuristic", "exhaustive", "fallback"]
+Graphs = Literal["auto", "off", "required", "warm_up_only"]
+
+_LOG = logging.getLogger("indwell")
+_LOG.addHandler(logging.NullHandler())
+_LEVELS = {1: logging.DEBUG, 2: logging.INFO, 3: logging.WARNING, 4: logging.ERROR}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output as the model declares it. An open dimension is its name, or None."""
+
+    name: str
+    kind: Kind
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | str | None, ...] | None
+
+
+class Outputs(dict[str, Any]):
+    """A run's outputs by name, and its report."""
+
+    report: _core.Report
+
+
+def _port(port: _core.Port) -> Port:
+    shape = tuple(
+        size if size >= 0 else name or None for size, name in zip(port.shape, port.dimension_names, strict=True)
+    )
+    return Port(port.name, get_args(Kind)[port.kind], _arrays.DTYPES.get(port.type), shape if port.has_shape else None)
+
+
+def _choice(name: str, value: str, choices: Any) -> int:
+    if value not in get_args(choices):
+        raise ValueError(f"{name} is {value!r}, and must be one of {', '.join(get_args(choices))}")
+    return get_args(choices).index(value)
+
+
+def _checked(name: str) -> str:
+    """The C interface would read an empty name as "by position", and stop at a null character."""
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise ValueError(f"{name!r} cannot name an input or output")
+    return name
+
+
+class Session:
+    """A model, from a path or from bytes. Any thread may run it. Messages go to the logger "indwell"."""
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | bytes,
+        device: str | Device = "auto",
+        *,
+        intra_op_threads: int = 0,
+        inter_op_threads: int = 0,
+        optimization: Optimization = "all",
+        graphs: Graphs = "auto",
+        conv_search: ConvSearch = "heuristic",
+        conv_max_workspace: bool = False,
+        tf32: bool = True,
+        nhwc: bool | None = None,
+        fusion: bool | None = None,
+        refuse_cpu_nodes: bool = False,
+        config: Mapping[str, str] | None = None,
+        provider_options: Mapping[str, str] | None = None,
+        missing_hint: str = "",
+        base_folder: str | os.PathLike[str] = "",
+    ) -> None:
+        options = _core.SessionOptions()
+        options.intra_op_threads, options.inter_op_threads = intra_op_threads, inter_op_threads
+        options.optimization = _choice("optimization", optimization, Optimization)
+        options.graphs = _choice("graphs", graphs, Graphs)
+        options.conv_search = _choice("conv_search", conv_search, ConvSearch)
+        options.conv_max_workspace, options.tf32 = conv_max_workspace, tf32
+        if nhwc is not None:
+            options.nhwc = nhwc
+        if fusion is not None:
+            options.fusion = fusion
+        options.refuse_cpu_nodes, options.missing_hint = refuse_cpu_nodes, missing_hint
+        options.config, options.provider_options = dict(config or {}), dict(provider_options or {})
+        options.set_base_folder(os.fspath(base_folder))
+        options.log_level = min((number for number, level in _LEVELS.items() if _LOG.isEnabledFor(level)), default=4)
+
+        source = model if isinstance(model, bytes) else os.fsencode(model)
+        if source is not model and b"\0" in source:
+            raise ValueError(f"the path {model!r} holds a null character")
+        self.device = device if isinstance(device, Device) else shared_device(device)
+        self._handle = _core.Session.load(self.device._handle, source, source is not model, options)
+        self._forward_log()
+        self._input_ports = {port.name: port for port in self._handle.inputs()}
+        self.inputs = [_port(port) for port in self._input_ports.values()]
+        self.outputs = [_port(port) for port in self._handle.outputs()]
+
+    def run(
+        self, inputs: Mapping[str, Any], outputs: Iterable[str] | Mapping[str, Any] | None = None, *, stream: Any = None
+    ) -> Outputs:
+        """Run the model. `outputs` names those wanted, or maps each to the array to write it in, or to None.
+
+        With host arrays alone, this blocks and returns NumPy arrays. Given a stream or any tensor of the device, it
+        returns `Tensor`s. With PyTorch's or CuPy's tensors it only queues the work, on that library's current stream.
+        """
+        if outputs is None:
+            outputs = [port.name for port in self.outputs]
+        targets = (
+            outputs
+            if isinstance(outputs, Mapping)
+            else dict.fromkeys([outputs] if isinstance(outputs, str) else outputs)
+        )
+        if not targets:
+            raise ValueError("no output is asked for")
+        binding = Binding(self.device, stream, [*inputs.values(), *targets.values()])
+        sources = [
+            (_checked(name), binding.input(name, given, self._input_ports.get(name))) for name, given in inputs.items()
+        ]
+        places = [(_checked(name), binding.output(name, given)) for name, given in targets.items()]
+        try:
+            made, report = self._handle.run(binding.stream._handle if binding.stream else None, sources, places, False)
+        finally:
+            self._forward_log()
+        ready = binding.stream.record() if binding.stream else None
+        if ready and binding.must_wait:
+            ready.wait()
+        elif ready and binding.borrowed:
+            self.device._hold(ready, binding.borrowed)
+        self.device._let_go()
+
+        result = Outputs(targets)
+        result.report = report
+        for (name, target), item in zip(targets.items(), made, strict=True):
+            if isinstance(target, Tensor):
+                target._ready = ready
+            elif isinstance(item, _core.Value):
+                result[name] = _arrays.from_value(item)
+            elif target is None:
+                tensor = Tensor(self.device, item, ready)
+                result[name] = tensor if binding.keeps_on_device or stream is not None else tensor.numpy()
+        return result
+
+    def warm_up(self, shapes: Mapping[str, Sequence[int]], *, stream: Any = None) -> _core.Report:
+        """Plan and capture for inputs of these shapes, ahead of their first run."""
+        types = {name: port.type for name, port in self._input_ports.items()}
+        blanks = [(_checked(name), _core.Tensor.blank(types.get(name, 1), shape)) for name, shape in shapes.items()]
+        return self._handle.run(None if stream is None else self.device.wrap_stream(stream)._handle, blanks, [], True)[
+            1
+        ]
+
+    def describe(self) -> dict[str, Any]:
+        """The producer, the metadata, the nodes left on the CPU, and whether runs can replay."""
+        return dict(json.loads(self._handle.describe()))
+
+    def stats(self) -> dict[str, Any]:
+        return dict(json.loads(self._handle.stats()))
+
+    def _forward_log(self) -> None:
+        for level, message in self._handle.take_log():
+            _LOG.log(_LEVELS[level], "%s", message.decode(errors="backslashreplace"))

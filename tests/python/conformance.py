@@ -1,0 +1,185 @@
+"""Run the onnx package's backend tests. Fails if indwell fails a case that stock ONNX Runtime passes.
+
+On a GPU each case also runs three times on changed inputs, against a session with no graphs and no fusion.
+"""
+
+import argparse
+import ctypes
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+SUITES = ["node", "simple", "pytorch-converted", "pytorch-operator"]
+CONTEXT_LOST = 15
+RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial", "Dropout")
+
+
+def read_value(path, declared):
+    kind = declared.type.WhichOneof("value")
+    message, convert = {
+        "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
+        "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
+        "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
+    }[kind]
+    return convert(message.FromString(path.read_bytes()))
+
+
+def read_case(folder):
+    """Each data set's inputs by name, and its expected outputs."""
+    graph = onnx.load(folder / "model.onnx").graph
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = [port for port in graph.input if port.name not in weights]
+    for data in sorted(folder.glob("test_data_set_*")):
+        feeds = {port.name: read_value(data / f"input_{i}.pb", port) for i, port in enumerate(inputs)}
+        yield feeds, [read_value(data / f"output_{i}.pb", port) for i, port in enumerate(graph.output)]
+
+
+def compare(actual, expected, rtol=1e-3, atol=1e-7):
+    if expected is None:
+        assert actual is None
+    elif isinstance(expected, list):
+        for pair in zip(actual, expected, strict=True):
+            compare(*pair, rtol, atol)
+    else:
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), f"{actual.dtype} {actual.shape}"
+        if expected.dtype.kind in "biuO":
+            np.testing.assert_array_equal(actual, expected)
+        else:
+            rtol = max(rtol, 2**-6) if expected.dtype.name == "bfloat16" else rtol
+            np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), rtol, atol)
+
+
+def changed(value, shift):
+    """The same numbers in other places, so that they stay in each operator's domain. Indices and shapes stay."""
+    return np.roll(value, shift) if isinstance(value, np.ndarray) and value.dtype.kind in "fV" else value
+
+
+def check_replays(session, plain, feeds):
+    if any(name.startswith(RANDOM_OPERATORS) for name in session.describe()["operators"]):
+        return
+    for shift in (1, 2, 3):
+        fresh = {name: changed(value, shift) for name, value in feeds.items()}
+        try:
+            expected = list(plain.run(fresh).values())
+        except RuntimeError:  # these numbers are not valid here, such as a scale on the batch axis
+            continue
+        compare(list(session.run(fresh).values()), expected, atol=1e-5)
+
+
+def run_indwell(folder, device):
+    import indwell
+
+    options = {"device": device, "tf32": False, "intra_op_threads": 1}
+    session = indwell.Session(folder / "model.onnx", **options)
+    for feeds, expected in read_case(folder):
+        compare(list(session.run(feeds).values()), expected)
+        if session.device.is_gpu:
+            plain = indwell.Session(folder / "model.onnx", **options, graphs="off", fusion=False)
+            check_replays(session, plain, feeds)
+    return session.stats()["replays"] > 0
+
+
+def stock_input(onnxruntime, value):
+    """onnxruntime takes the types that NumPy lacks only as raw bytes."""
+    if not isinstance(value, np.ndarray) or value.dtype.type.__module__ != "ml_dtypes":
+        return value
+    tensor = numpy_helper.from_array(value)
+    raw = np.frombuffer(tensor.raw_data.ljust(value.nbytes, b"\0"), f"u{value.itemsize}").reshape(value.shape)
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(raw.copy(), tensor.data_type)
+
+
+def stock_output(value, like):
+    if like.dtype.type.__module__ != "ml_dtypes":
+        return value.numpy()
+    tensor = numpy_helper.from_array(like)
+    assert list(value.shape()) == list(like.shape)
+    tensor.raw_data = ctypes.string_at(value.data_ptr(), len(tensor.raw_data))
+    return numpy_helper.to_array(tensor)
+
+
+def run_stock(folder, device):
+    import onnxruntime
+
+    onnxruntime.set_default_logger_severity(4)
+    on_gpu = device != "cpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    providers = [("CUDAExecutionProvider", {"use_tf32": 0})] if on_gpu else ["CPUExecutionProvider"]
+    session = onnxruntime.InferenceSession(folder / "model.onnx", providers=providers)
+    for feeds, expected in read_case(folder):
+        given = {name: stock_input(onnxruntime, value) for name, value in feeds.items()}
+        if any(isinstance(like, np.ndarray) and like.dtype.type.__module__ == "ml_dtypes" for like in expected):
+            wrap = onnxruntime.OrtValue.ortvalue_from_numpy
+            given = {name: wrap(value) if isinstance(value, np.ndarray) else value for name, value in given.items()}
+            compare(list(map(stock_output, session.run_with_ort_values(None, given), expected)), expected)
+        else:
+            compare(session.run(None, given), expected)
+    return False
+
+
+def serve(runner, device):
+    for folder in sys.stdin.read().splitlines():
+        try:
+            verdict = {"replayed": runner(Path(folder), device)}
+        except Exception as error:
+            verdict = {"error": f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"}
+            if getattr(error, "code", None) == CONTEXT_LOST:
+                raise
+        print(json.dumps(verdict), flush=True)
+
+
+def run_all(who, folders, device, jobs):
+    """In other processes, so that a crash loses one case."""
+
+    def run_share(share):
+        verdicts = {}
+        while rest := share[len(verdicts) :]:
+            command = [sys.executable, __file__, "--device", device, "--serve", who]
+            done = subprocess.run(command, input="\n".join(map(str, rest)), capture_output=True, text=True)
+            answers = [json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"')]
+            if done.returncode != 0 or not answers:
+                answers.append({"error": f"crashed ({done.returncode}): {done.stderr[-300:]}"})
+            verdicts |= dict(zip(rest, answers, strict=False))
+        return verdicts
+
+    with ThreadPoolExecutor(jobs) as pool:
+        shares = pool.map(run_share, [folders[i::jobs] for i in range(jobs)])
+        return {folder: verdict for share in shares for folder, verdict in share.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--data", type=Path, default=Path(onnx.__file__).parent / "backend/test/data")
+    parser.add_argument("--jobs", type=int, default=min(8, os.cpu_count()))
+    parser.add_argument("--only", default="", help="run the cases with this in their name")
+    parser.add_argument("--verbose", action="store_true", help="show the cases that both fail")
+    parser.add_argument("--serve", choices=["indwell", "stock"], help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.serve:
+        return serve(run_indwell if options.serve == "indwell" else run_stock, options.device)
+
+    models = [model for suite in SUITES for model in sorted(options.data.glob(f"{suite}/*{options.only}*/model.onnx"))]
+    if not models:
+        return f"no cases in {options.data}"
+    ours = run_all("indwell", [model.parent for model in models], options.device, options.jobs)
+    failed = sorted(folder for folder, verdict in ours.items() if "error" in verdict)
+    stock = run_all("stock", failed, options.device, options.jobs)
+    for suite in SUITES:
+        verdicts = [verdict for folder, verdict in ours.items() if folder.parent.name == suite]
+        passed = [verdict["replayed"] for verdict in verdicts if "error" not in verdict]
+        print(f"{suite}: {len(passed)} of {len(verdicts)} pass, {sum(passed)} with replays")
+    faults = [folder for folder in failed if "error" not in stock[folder] or ours[folder]["error"].startswith("crash")]
+    for folder in failed if options.verbose else faults:
+        print(f"{folder.name}\n  indwell: {ours[folder]['error']}\n  stock:   {stock[folder].get('error', 'passes')}")
+    print(f"{len(faults)} crash, or fail where stock ONNX Runtime passes")
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
