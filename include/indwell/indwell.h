@@ -20,6 +20,7 @@
 #include "indwell/c/reduce.h"
 #include "indwell/c/run.h"
 #include "indwell/c/session.h"
+#include "indwell/c/state.h"
 #include "indwell/c/stream.h"
 #include "indwell/c/tensor.h"
 #include "indwell/c/value.h"

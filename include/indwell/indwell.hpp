@@ -11,6 +11,7 @@
 #include "indwell/cpp/reduce.hpp"
 #include "indwell/cpp/run.hpp"
 #include "indwell/cpp/session.hpp"
+#include "indwell/cpp/state.hpp"
 #include "indwell/cpp/stream.hpp"
 #include "indwell/cpp/tensor.hpp"
 #include "indwell/cpp/value.hpp"

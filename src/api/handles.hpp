@@ -8,6 +8,10 @@
 #include "device/device.hpp"
 #include "device/stream.hpp"
 
+namespace iw {
+class State;
+}
+
 struct indwell_device : iw::api::Handle<iw::DevicePtr> {
   using Handle::Handle;
 };
@@ -24,6 +28,9 @@ struct indwell_value : iw::api::Handle<iw::ValuePtr> {
   using Handle::Handle;
 };
 struct indwell_session : iw::api::Handle<std::shared_ptr<iw::Session>> {
+  using Handle::Handle;
+};
+struct indwell_state : iw::api::Handle<std::shared_ptr<iw::State>> {
   using Handle::Handle;
 };
 

@@ -4,6 +4,7 @@
 #include "api/tensor.hpp"
 #include "cuda/trace.hpp"
 #include "run/session.hpp"
+#include "run/state.hpp"
 
 using iw::api::guarded;
 using iw::api::required;
@@ -99,6 +100,7 @@ void bind(const iw::Session& session, const indwell_run& run, iw::Request& reque
     for (std::size_t port = 0; port < session.info().outputs.size(); ++port)
       request.add_output(port, INDWELL_PLACE_POOLED, {});
   }
+  if (run.state != nullptr) return;  // which completes the request
   request.fill_absent_inputs();
   request.check_complete();
 }
@@ -136,7 +138,8 @@ indwell_error* execute(indwell_session* handle, const indwell_run* given, indwel
     request.warm_up = warm_up;
     iw::Operation operation(session.device(), iw::api::optional_stream(run.stream), iw::Operation::Kind::kRun);
     bind(session, run, request);
-    const iw::Outcome outcome = session.run(operation, request);
+    const iw::Outcome outcome =
+        run.state != nullptr ? run.state->object->run(session, operation, request) : session.run(operation, request);
     operation.finish();
     if (warm_up && session.device()->is_gpu()) {
       operation.traffic().note_wait("a warm-up blocks");

@@ -125,6 +125,8 @@ void GpuRun::choose_targets(const std::vector<Shape>& shapes) {
     output.shape = shapes[i];
     if (output.place != INDWELL_PLACE_POOLED && output.memory.space != Space::kPageable) {
       targets_[i] = output.memory.slice(0, size);
+    } else if (output.place == INDWELL_PLACE_POOLED && output.memory.storage && output.memory.size == size) {
+      targets_[i] = output.memory;
     } else if (!request_.warm_up && (!targets_[i].storage || targets_[i].size != size)) {
       targets_[i] = operation_.allocate(size);
     }

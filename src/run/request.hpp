@@ -24,7 +24,8 @@ struct BoundInput {
 struct BoundOutput {
   std::size_t port = 0;
   indwell_place place = INDWELL_PLACE_POOLED;
-  /// The caller's memory. For a pooled output, the buffer that the run made.
+  /// The caller's memory. For a pooled output, the buffer that the run made; one that is here beforehand is reused if
+  /// it has just the size.
   Buffer memory;
   /// The true shape after a run. Before it, what a TENSOR is said to have.
   Shape shape;

@@ -23,6 +23,7 @@ typedef struct indwell_stream indwell_stream;
 typedef struct indwell_event indwell_event;
 typedef struct indwell_buffer indwell_buffer;
 typedef struct indwell_session indwell_session;
+typedef struct indwell_state indwell_state;
 
 typedef int32_t indwell_switch;
 enum { INDWELL_DEFAULT = 0, INDWELL_OFF = 1, INDWELL_ON = 2 };

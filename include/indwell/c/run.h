@@ -51,6 +51,7 @@ typedef struct indwell_run {
   uint64_t output_stride; /* sizeof(indwell_output) */
   indwell_switch trim;    /* ON: trim the device once the run is done */
   int32_t reserved;       /* must be 0 */
+  indwell_state* state;   /* may be NULL */
 } indwell_run;
 
 typedef int32_t indwell_path;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "indwell/c/run.h"
+#include "indwell/cpp/state.hpp"
 #include "indwell/cpp/tensor.hpp"
 #include "indwell/cpp/value.hpp"
 
@@ -51,6 +52,8 @@ struct Output {
 struct RunOptions {
   /// Trim the device once the run is done.
   bool trim = false;
+  /// Supplies some inputs, and is advanced by the run.
+  State state{};
 };
 
 enum class Path : std::int32_t {

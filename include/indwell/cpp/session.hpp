@@ -100,9 +100,11 @@ class Session : public detail::Handle<indwell_session, indwell_session_retain, i
   }
 
   /// Returns once the work is queued. With no outputs named, all go to pooled buffers.
-  Result run(const Stream& stream, List<Input> inputs, List<Output> outputs = {}, RunOptions options = {}) const {
+  Result run(const Stream& stream, List<Input> inputs, List<Output> outputs = {},
+             const RunOptions& options = {}) const {
     detail::NativeRun native(stream, inputs, outputs, indwell_session_get_output_count(handle()));
     native.run.trim = detail::to_switch(options.trim);
+    native.run.state = options.state.handle();
     Result result{{}, detail::to_report(detail::query<indwell_report>(indwell_session_run, handle(), &native.run))};
     result.outputs.reserve(native.run.output_count);
     for (std::uint32_t i = 0; i < native.run.output_count; ++i) {
@@ -116,16 +118,28 @@ class Session : public detail::Handle<indwell_session, indwell_session_retain, i
     return result;
   }
   /// Blocks until the outputs are ready.
-  Result run(List<Input> inputs, List<Output> outputs = {}, RunOptions options = {}) const {
+  Result run(List<Input> inputs, List<Output> outputs = {}, const RunOptions& options = {}) const {
     return run(Stream(), inputs, outputs, options);
   }
 
   /// Plans and captures, so that the first run with these arguments replays. Writes no output, and blocks.
-  Report warm_up(const Stream& stream, List<Input> inputs, List<Output> outputs = {}) const {
-    const detail::NativeRun native(stream, inputs, outputs, 0);
+  Report warm_up(const Stream& stream, List<Input> inputs, List<Output> outputs = {}, const State& state = {}) const {
+    detail::NativeRun native(stream, inputs, outputs, 0);
+    native.run.state = state.handle();
     return detail::to_report(detail::query<indwell_report>(indwell_session_warm_up, handle(), &native.run));
   }
   Report warm_up(List<Input> inputs, List<Output> outputs = {}) const { return warm_up(Stream(), inputs, outputs); }
+
+  /// `create_state({{"hidden_out", "hidden_in"}})`. See indwell_state_create.
+  [[nodiscard]] State create_state(List<Feedback> feedbacks) const {
+    std::vector<indwell_feedback> native;
+    native.reserve(feedbacks.size());
+    for (const Feedback& feedback : feedbacks) {
+      native.push_back({feedback.output.c_str(), feedback.input.c_str(), feedback.initial.native()});
+    }
+    return State(detail::make<indwell_state>(indwell_state_create, handle(), native.data(), native.size(),
+                                             sizeof(indwell_feedback)));
+  }
 
   [[nodiscard]] MemoryStats stats() const { return detail::query<MemoryStats>(indwell_session_get_stats, handle()); }
   [[nodiscard]] std::string stats_json() const {

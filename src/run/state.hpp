@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "run/session.hpp"
+
+namespace iw {
+
+/// Values that pass from each run to the next. Each has two buffers, read and written in turn, so a model whose state
+/// keeps its size replays two graphs and copies nothing.
+class State {
+ public:
+  explicit State(std::shared_ptr<Session> session) noexcept : session_(std::move(session)) {}
+
+  /// Only before the first run. `initial` is zeros if `zeros` is set, and then need not have a type or a shape.
+  void add(Operation& operation, const char* output, const char* input, Tensor initial, bool zeros);
+  void reset() noexcept { restart_ = true; }
+
+  /// Completes the request with the state's inputs and outputs, and runs it.
+  Outcome run(Session& session, Operation& operation, Request& request);
+
+ private:
+  struct Value {
+    std::size_t output = 0;
+    std::size_t input = 0;
+    Buffer initial;
+    Shape initial_shape;
+    Buffer current;
+    Shape shape;
+    Buffer spare;
+  };
+
+  Outcome run_once(Operation& operation, Request& request) const;
+
+  std::shared_ptr<Session> session_;
+  std::atomic<bool> restart_{true};
+  std::mutex mutex_;
+  std::vector<Value> values_;
+  FencePtr last_run_;
+};
+
+}  // namespace iw
