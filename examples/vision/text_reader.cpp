@@ -67,8 +67,9 @@ void sort_for_reading(std::vector<TextLine>& lines) {
 }
 
 std::filesystem::path find_model(const std::filesystem::path& folder, const std::string& kind) {
-  std::vector<std::filesystem::path> found;
   std::error_code problem;
+  if (std::filesystem::exists(folder / (kind + ".onnx"), problem)) return folder / (kind + ".onnx");
+  std::vector<std::filesystem::path> found;
   for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder, problem)) {
     if (file.extension() == ".onnx" && file.stem().string().find(kind) != std::string::npos) found.push_back(file);
   }

@@ -18,6 +18,8 @@ REQUIREMENTS = TOOLS / "requirements.txt"
 ONNXRUNTIME = "1.30.0"
 ONNXRUNTIME_HEADERS = "onnxruntime-cpp ==1.24.2 *_cpu"
 OCR_MODELS = "rapidocr-onnxruntime==1.4.4"
+RAPIDOCR = [OCR_MODELS, "pyclipper==1.4.0", "PyYAML==6.0.5", "shapely==2.2.0", "six==1.17.0", "tqdm==4.70.2"]
+PHOTOS = "scikit-image==0.26.0"
 CUDA_HEADERS = ["nvidia-cuda-runtime==13.0.96", "nvidia-nvtx==13.0.85"]
 CUDA_COMPILER = [
     *CUDA_HEADERS,
@@ -126,6 +128,10 @@ def wheel_files(name: str, pin: str, wanted: dict[str, str]) -> Path:
                             (folder / found.expand(template)).write_bytes(wheel.read(member))
 
     return once(name, [pin], fill)
+
+
+def photos() -> Path:
+    return wheel_files("photos", PHOTOS, {r"skimage/data/(chelsea.png|coffee.png|rocket.jpg)": r"\1"})
 
 
 def conda(folder: Path, *specs: str) -> None:

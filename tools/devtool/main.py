@@ -5,12 +5,22 @@ import sys
 from pathlib import Path
 
 from devtool import build, bundle, deps, lint, package, windows
-from devtool.shell import BUILD, PYTHON, ROOT, TOOLS, DevError, run
+from devtool.shell import PYTHON, ROOT, TOOLS, DevError, run
 
 
 def demo(arguments: list[str]) -> None:
-    build.build(["indwell-cli"])
-    run(PYTHON, TOOLS / "demo.py", BUILD / "bin" / "indwell", *arguments)
+    build.build(["labels"])
+    run(PYTHON, TOOLS / "demo.py", *(arguments or [deps.photos()]), cwd=Path.cwd())
+
+
+def model(folder: str, repository: str, files: list[str]) -> None:
+    deps.venv()
+    run(PYTHON, TOOLS / "hub_model.py", folder, repository, *files, cwd=Path.cwd())
+
+
+def compare_ocr() -> None:
+    build.build(["ocr", "indwell-test-models"])
+    run(PYTHON, TOOLS / "compare_ocr.py", env={"PYTHONPATH": str(deps.wheels("rapidocr", deps.RAPIDOCR))})
 
 
 def parser() -> argparse.ArgumentParser:
@@ -24,9 +34,18 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--only", choices=deps.BUILD_STEPS)
     command.set_defaults(action=lambda a: deps.BUILD_STEPS[a.only]() if a.only else deps.setup())
 
-    command = commands.add_parser("demo", help="build, and run a pretrained model")
-    command.add_argument("arguments", nargs="*", metavar="INPUT", help="your own input")
+    command = commands.add_parser("demo", help="build, and label photos with a pretrained model")
+    command.add_argument("arguments", nargs="*", metavar="PHOTO", help="your own PNG or JPEG files, or folders")
     command.set_defaults(action=lambda a: demo(a.arguments))
+
+    command = commands.add_parser("model", help="get a model for the examples from huggingface.co")
+    command.add_argument("folder", metavar="FOLDER", help="where to put it")
+    command.add_argument("repository", metavar="OWNER/NAME")
+    command.add_argument("files", nargs="*", metavar="FILE", help="files to fetch (none: convert its ResNet to ONNX)")
+    command.set_defaults(action=lambda a: model(a.folder, a.repository, a.files))
+
+    command = commands.add_parser("compare-ocr", help="count the ocr example's errors beside RapidOCR's")
+    command.set_defaults(action=lambda _: compare_ocr())
 
     command = commands.add_parser("build", parents=[building], help="build into build/")
     command.add_argument("targets", nargs="*", metavar="TARGET")
