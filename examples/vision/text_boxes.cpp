@@ -12,8 +12,9 @@ using indwell::Point;
 constexpr std::uint8_t kTextLevel = 77;  // 0.3
 constexpr float kLeastMeanLevel = 0.5F * 255;
 constexpr float kLeastSide = 3;
-/// The detector is trained to mark each line shrunk by about this times its area over its perimeter.
-constexpr float kGrowth = 1.6F;
+/// The detector marks the core of a line, which grows by this times its area over its perimeter. In a tighter box the
+/// recogniser drops spaces.
+constexpr float kGrowth = 2.1F;
 
 /// Pixels [begin, end) of one row.
 struct Run {

@@ -33,6 +33,13 @@ Box turned(Box box, int quarters) {
   return box;
 }
 
+/// The middle of a line, `width` wide at most.
+Box middle_of(const Box& box, std::int64_t width) {
+  const float cut = std::max(1 - static_cast<float>(width) / static_cast<float>(line_width(box)), 0.0F) / 2;
+  const auto towards = [cut](Point from, Point to) { return Point{std::lerp(from.x, to.x, cut), std::lerp(from.y, to.y, cut)}; };
+  return {towards(box[0], box[1]), towards(box[1], box[0]), towards(box[2], box[3]), towards(box[3], box[2])};
+}
+
 /// Warps the lines from the page, which is on the device, into the rows of one batch.
 Tensor cut_out(const indwell::Stream& stream, const indwell::Image& page, std::span<const Box> boxes, std::int64_t rows,
                std::int64_t width) {
@@ -143,7 +150,9 @@ void TextReader::orient(const indwell::Stream& stream, const indwell::Image& pag
   constexpr std::int64_t kWidth = 192;
   for (std::size_t first = 0; first < boxes.size(); first += kRows) {
     const std::span batch = std::span(boxes).subspan(first, std::min(kRows, boxes.size() - first));
-    const Tensor input = cut_out(stream, page, batch, round_up(static_cast<double>(batch.size()), 8), kWidth);
+    std::vector<Box> middles;  // a whole long line, squeezed to this width, is too often judged wrongly
+    for (const Box& box : batch) middles.push_back(middle_of(box, kWidth * 3 / 2));
+    const Tensor input = cut_out(stream, page, middles, round_up(static_cast<double>(batch.size()), 8), kWidth);
     const std::vector<float> odds = models_.orient(stream, input).read<float>(stream);
     for (std::size_t i = 0; i < batch.size(); ++i) {
       if (odds.at(2 * i + 1) > 0.9F) batch[i] = turned(batch[i], 2);
@@ -179,7 +188,7 @@ std::vector<TextLine> TextReader::recognise(const indwell::Stream& stream, const
     const std::size_t steps = symbols.size() / batch.size();
     for (std::size_t row = 0; row < batch.size(); ++row) {
       TextLine line = spell(batch[row], std::span(symbols).subspan(row * steps, steps), &scores[row * steps]);
-      if (line.confidence >= kLeastConfidence) lines.push_back(std::move(line));
+      if (line.confidence >= kLeastConfidence && !line.text.empty()) lines.push_back(std::move(line));
     }
   }
   return lines;
@@ -194,6 +203,7 @@ TextLine TextReader::spell(const Box& box, std::span<const std::int32_t> symbols
     line.text += symbols_[symbols[step]];
     line.confidence += (scores[step] - line.confidence) / ++count;
   }
+  line.text.erase(line.text.find_last_not_of(' ') + 1).erase(0, line.text.find_first_not_of(' '));
   return line;
 }
 
