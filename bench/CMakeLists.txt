@@ -11,3 +11,7 @@ target_link_libraries(indwell-benchmarks PRIVATE indwell indwell_onnxruntime ind
                                                  indwell_cli11 indwell_json Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(indwell-benchmarks PRIVATE $<TARGET_NAME_IF_EXISTS:indwell_vision>)
 add_dependencies(indwell-benchmarks indwell-test-models)
+if(TARGET indwell_headless_vulkan)
+  target_link_libraries(indwell-benchmarks PRIVATE indwell_headless_vulkan)
+  set_source_files_properties(frame_case.cpp PROPERTIES COMPILE_DEFINITIONS INDWELL_WITH_VULKAN)
+endif()

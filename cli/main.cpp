@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "arguments.hpp"
 #include "commands.hpp"
 #include "text.hpp"
 
@@ -47,7 +48,8 @@ int parse_and_run(int argc, char** argv) {
   bench->add_flag("--no-graphs", options.no_graphs, "Run plainly, with no CUDA graphs");
 
   try {
-    app.parse(argc, argv);
+    const std::vector<std::string> arguments = cli::utf8_arguments(argc, argv);
+    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));  // CLI11 takes them last first
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     throw std::invalid_argument(error.what());

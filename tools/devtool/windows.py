@@ -1,5 +1,6 @@
 """Cross-building for Windows with MinGW-w64, and testing under Wine."""
 
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -12,8 +13,9 @@ from devtool.shell import DEPS, ROOT, run
 
 FOLDER = ROOT / "build-windows"
 TOOLCHAIN = ROOT / "cmake" / "mingw.cmake"
+COMPILER = "x86_64-w64-mingw32-g++-posix"
 PACKAGES = {
-    "g++-mingw-w64-x86-64-posix": "x86_64-w64-mingw32-g++-posix",
+    "g++-mingw-w64-x86-64-posix": COMPILER,
     "wine": "wine",
     "wine64": "/usr/lib/wine/wine64",
     "googletest": "/usr/src/googletest/CMakeLists.txt",
@@ -37,7 +39,18 @@ def googletest(jobs: int) -> Path:
             configure(Path("/usr/src/googletest"), Path(work), f"-DCMAKE_INSTALL_PREFIX={folder}")
             run("ninja", "-C", work, "-j", str(jobs), "install", capture=True)
 
-    return deps.once("googletest-windows", [run("x86_64-w64-mingw32-g++-posix", "--version", capture=True)], fill)
+    return deps.once("googletest-windows", [run(COMPILER, "--version", capture=True)], fill)
+
+
+def precompiled_header(flags: Sequence[str]) -> Path:
+    source = ROOT / "cmake" / "standard_headers.hpp"
+
+    def fill(folder: Path) -> None:
+        header = shutil.copy(source, folder)
+        run(COMPILER, "-std=c++20", "-DNOMINMAX", *flags, "-x", "c++-header", header)
+
+    pins = [run(COMPILER, "--version", capture=True), source.read_text(), *flags]
+    return deps.once("windows-headers", pins, fill) / source.name
 
 
 def onnxruntime() -> Path:
@@ -59,11 +72,12 @@ def cross_build(targets: Sequence[str] = (), jobs: int | None = None, *, optimis
     deps.setup()
     deps.install_packages(PACKAGES)
     jobs = jobs or build.default_jobs()
+    flags = ["-O2" if optimise else "-O0", "-DNDEBUG"]
     configure(
         ROOT,
         FOLDER,
         "-DCMAKE_BUILD_TYPE=Release",
-        f"-DCMAKE_CXX_FLAGS_RELEASE={'-O2' if optimise else '-O0'} -DNDEBUG",
+        f"-DCMAKE_CXX_FLAGS_RELEASE={shlex.join([*flags, '-include', str(precompiled_header(flags))])}",
         f"-DGTest_DIR={googletest(jobs) / 'lib/cmake/GTest'}",
     )
     run("ninja", "-C", FOLDER, "-j", str(jobs), *targets)
@@ -72,7 +86,7 @@ def cross_build(targets: Sequence[str] = (), jobs: int | None = None, *, optimis
 
 
 def test(jobs: int | None = None, only: str = "") -> None:
-    folder = cross_build(jobs=jobs, optimise=False)
+    folder = cross_build(jobs=jobs, optimise=False)  # which takes half the time
     (DEPS / "wine").mkdir(exist_ok=True)
     options = ["--output-on-failure", "--no-tests=error", "--timeout", "600", *(["-R", only] if only else [])]
     try:

@@ -1,0 +1,120 @@
+"""Which libraries are found, and what is said of those that are not. Each case needs a process of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(os.environ.get("INDWELL_BUILD", Path(__file__).parents[2] / "build")).resolve()
+FIXTURES = BUILD / "bin" / "fixtures"
+RUNTIME = BUILD / "lib" / "indwell-runtime"
+MODEL = BUILD / "test-models" / "files" / "plain.onnx"
+A_GPU = {"INDWELL_CUDA_DRIVER": BUILD / "lib" / "libindwell-recording-driver.so"}
+
+
+def indwell(*arguments, **variables):
+    env = {name: value for name, value in os.environ.items() if not name.startswith("INDWELL_")} | variables
+    return subprocess.run([BUILD / "bin" / "indwell", *arguments], capture_output=True, text=True, env=env, timeout=120)
+
+
+def libraries(**variables):
+    report = json.loads(indwell("doctor", "--json", **variables).stdout)
+    return {library["name"]: library for library in report["libraries"]}
+
+
+def failure(device, **variables):
+    done = indwell("bench", MODEL, "--device", device, **variables)
+    assert done.returncode == 1
+    assert len(done.stderr.splitlines()) == 1, "only indwell's own message is printed"
+    return done.stderr
+
+
+@pytest.fixture
+def cpu_runtime(tmp_path):
+    """As a wheel installs it: under the full version alone."""
+    folder = tmp_path / "site packages é" / "onnxruntime" / "capi"
+    folder.mkdir(parents=True)
+    real = (RUNTIME / "libonnxruntime.so").resolve()
+    shutil.copy(real, folder)
+    return folder
+
+
+@pytest.fixture
+def cuda_runtime(cpu_runtime):
+    shutil.copy(FIXTURES / "provider" / "libonnxruntime_providers_cuda.so", cpu_runtime)
+    return cpu_runtime
+
+
+def test_the_runtime_beside_the_library_needs_no_variable():
+    assert Path(libraries()["ONNX Runtime"]["path"]).samefile(RUNTIME / "libonnxruntime.so")
+
+
+@pytest.mark.parametrize("variable", ["INDWELL_ONNXRUNTIME", "INDWELL_LIBRARY_PATH"])
+@pytest.mark.parametrize("levels_up", [0, 1, 2])
+def test_a_wheel_is_found_from_any_of_its_folders(cpu_runtime, variable, levels_up):
+    place = [cpu_runtime, *cpu_runtime.parents][levels_up]
+    assert Path(libraries(**{variable: place})["ONNX Runtime"]["path"]).parent == cpu_runtime
+
+
+def test_the_newest_version_in_a_folder_is_taken(cpu_runtime):
+    shutil.copy(FIXTURES / "old" / "libonnxruntime.so", cpu_runtime / "libonnxruntime.so.1.9.0")
+    assert libraries(INDWELL_ONNXRUNTIME=cpu_runtime)["ONNX Runtime"]["found"]
+
+
+def test_a_named_runtime_that_is_missing_is_not_replaced_by_another(tmp_path):
+    message = failure("cpu", INDWELL_ONNXRUNTIME=tmp_path)
+    for part in (str(tmp_path), "INDWELL_ONNXRUNTIME", "pip install onnxruntime"):
+        assert part in message
+
+
+def test_an_old_runtime_gives_its_path_and_both_versions():
+    message = failure("cpu", INDWELL_ONNXRUNTIME=FIXTURES / "old")
+    for part in (str(FIXTURES / "old" / "libonnxruntime.so"), "1.17.3", "1.24"):
+        assert part in message
+
+
+@pytest.mark.parametrize(
+    ("file", "words"),
+    [(FIXTURES / "imports" / "libexporter.so", "is not ONNX Runtime"), (MODEL, "could not be loaded")],
+)
+def test_another_file_is_not_taken_for_the_runtime(file, words):
+    assert words in failure("cpu", INDWELL_ONNXRUNTIME=file)
+
+
+def test_a_missing_driver_is_named(tmp_path):
+    message = failure("cuda", INDWELL_CUDA_DRIVER=tmp_path / "libcuda.so.1")
+    for part in ("NVIDIA driver", str(tmp_path), "nvidia.com/drivers"):
+        assert part in message
+
+
+def test_a_missing_provider_is_named(cpu_runtime):
+    message = failure("cuda", INDWELL_ONNXRUNTIME=cpu_runtime, **A_GPU)
+    for part in ("libonnxruntime_providers_cuda.so", str(cpu_runtime), "pip install onnxruntime-gpu"):
+        assert part in message
+
+
+@pytest.mark.parametrize(
+    ("present", "missing", "remedy"),
+    [("cudnn", "cuBLAS (libcublas.so.99)", "nvidia-cublas"), ("cublas", "cuDNN (libcudnn.so.99)", "nvidia-cudnn-cu99")],
+)
+def test_a_missing_nvidia_library_is_named(cuda_runtime, present, missing, remedy):
+    folder = FIXTURES / "nvidia" / present / "lib"
+    message = failure("cuda", INDWELL_ONNXRUNTIME=cuda_runtime, INDWELL_LIBRARY_PATH=folder, **A_GPU)
+    for part in (missing, str(folder), str(cuda_runtime), "the system's library path", f"pip install {remedy}"):
+        assert part in message
+
+
+def test_nvidia_wheels_are_found_beside_the_runtimes(cuda_runtime):
+    site = cuda_runtime.parents[1]
+    shutil.copytree(FIXTURES / "nvidia", site / "nvidia")
+    found = libraries(INDWELL_ONNXRUNTIME=cuda_runtime)
+    assert found["cuBLAS"]["path"] == str(site / "nvidia" / "cublas" / "lib" / "libcublas.so.99")
+    assert found["cuDNN"]["path"] == str(site / "nvidia" / "cudnn" / "lib" / "libcudnn.so.99")
+
+
+def test_a_search_path_may_have_empty_and_missing_parts(cuda_runtime):
+    found = libraries(INDWELL_ONNXRUNTIME=cuda_runtime, INDWELL_LIBRARY_PATH=f":{cuda_runtime}/none::{FIXTURES}:")
+    assert found["cuBLAS"]["found"]
