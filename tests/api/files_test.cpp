@@ -218,9 +218,8 @@ TEST(Plugin, AWrongLibraryOrNameIsExplained) {
 }
 
 TEST(Plugin, OpenVinoRunsAModelWithItsOptions) {
-  const fs::path library =
-      support::models_folder() / "../bin/fixtures/openvino/libonnxruntime_providers_openvino_plugin.so";
-  if (!fs::exists(library)) GTEST_SKIP() << "./dev test fetches it, for Linux";
+  const char* const library = std::getenv("INDWELL_TEST_PLUGIN");
+  if (library == nullptr) GTEST_SKIP() << "the CTest test plugin-provider runs this";
   const auto cpu = indwell::Device::cpu();
   // With the fallback off, loading fails unless the plugin takes every node.
   indwell::SessionOptions options{
@@ -236,6 +235,23 @@ TEST(Plugin, OpenVinoRunsAModelWithItsOptions) {
   }
   options.provider_options["load_config"] = "not JSON";
   EXPECT_THROW(static_cast<void>(cpu.load(support::model_path("cls"), options)), indwell::Error);
+}
+
+using GpuPlugin = support::OnGpu;
+
+// The CUDA provider's library can also be registered as a plugin, and so stands in for TensorRT RTX.
+TEST_F(GpuPlugin, RunsOnTheCallersStream) {
+  const indwell::Session built_in = load("affine");  // loads the libraries that both need
+  const fs::path library = support::models_folder() / "../bin/indwell-runtime/libonnxruntime_providers_cuda.so";
+  const indwell::Session session = load("affine", {.refuse_cpu_nodes = true, .plugin_library = library});
+  const auto x = device.allocate<float>(64);
+  for (unsigned round = 0; round < 20; ++round) {
+    const std::vector<float> values = support::small_numbers(64, round);
+    x.write(stream, values);
+    const indwell::Result result = session.run(stream, {{"x", x}});
+    EXPECT_EQ(result[0].read<float>(stream), support::affine(values));
+    EXPECT_THAT(result.report.path_reason, testing::HasSubstr("plugin"));
+  }
 }
 
 }  // namespace

@@ -37,9 +37,13 @@ indwell_fixture(onnxruntime_providers_cuda importer.c provider fixture-cublas fi
 target_link_options(fixture-onnxruntime_providers_cuda PRIVATE LINKER:--no-as-needed)
 set_target_properties(fixture-onnxruntime_providers_cuda PROPERTIES SKIP_BUILD_RPATH ON)
 
-# A real plugin provider, which ./dev test fetches.
-file(MAKE_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fixtures")
-file(CREATE_LINK "${INDWELL_DEPS_DIR}/plugin-provider/onnxruntime_ep_openvino"
-     "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fixtures/openvino" SYMBOLIC)
+# A real plugin provider. It accepts only Intel's processors, so one is emulated. ./dev test fetches both.
+if(IS_DIRECTORY "${INDWELL_DEPS_DIR}" AND NOT INDWELL_SANITIZE)
+  set(plugin "${INDWELL_DEPS_DIR}/plugin-provider/onnxruntime_ep_openvino/libonnxruntime_providers_openvino_plugin.so")
+  add_test(NAME plugin-provider
+           COMMAND qemu-x86_64 -cpu Nehalem $<TARGET_FILE:indwell-tests> --gtest_filter=Plugin.OpenVino*)
+  set_tests_properties(plugin-provider PROPERTIES ENVIRONMENT "INDWELL_TEST_PLUGIN=${plugin}"
+                                                  PASS_REGULAR_EXPRESSION "PASSED  \\] 1 test")
+endif()
 
 indwell_pytest(library-search "${CMAKE_CURRENT_SOURCE_DIR}")

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "recording_driver/graphics.hpp"
 #include "recording_driver/state.hpp"
 
 using recording::current;
@@ -128,14 +129,18 @@ CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
   RECORDED(kNothing, std::memset(uuid->bytes, 0xA0 + device, sizeof uuid->bytes); return CUDA_SUCCESS;);
 }
 
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
   static const std::map<CUdevice_attribute, int> kValues{
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 8},
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 227 << 10},
       {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
       {CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
+      {CU_DEVICE_ATTRIBUTE_TIMELINE_SEMAPHORE_INTEROP_SUPPORTED, 1},
   };
+  if (which == CU_DEVICE_ATTRIBUTE_D3D12_CIG_SUPPORTED || which == CU_DEVICE_ATTRIBUTE_VULKAN_CIG_SUPPORTED) {
+    RECORDED(kNothing, *value = device; return CUDA_SUCCESS;);
+  }
   RECORDED(kNothing, *value = kValues.contains(which) ? kValues.at(which) : 0; return CUDA_SUCCESS;);
 }
 
@@ -151,10 +156,11 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* activ
   RECORDED(kNothing, *flags = 0; *active = primaries.at(device).active ? 1 : 0; return CUDA_SUCCESS;);
 }
 
-CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams*, unsigned, CUdevice device) {
+CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams* parameters, unsigned, CUdevice device) {
   static auto* const made = new std::deque<CUctx_st>;
   RECORDED(kNothing, {
     *context = stack.at(depth++) = &made->emplace_back(CUctx_st{device});
+    if (parameters != nullptr && parameters->cigParams != nullptr) (*context)->queue = *parameters->cigParams;
     state().objects.insert(*context);
     return CUDA_SUCCESS;
   });
@@ -191,8 +197,9 @@ CUresult cuCtxGetDevice(CUdevice* device) {
   RECORDED(kContext, *device = current()->gpu; return CUDA_SUCCESS;);
 }
 
-CUresult cuCtxGetLimit(size_t* value, CUlimit) {
-  RECORDED(kContext, *value = 0; return CUDA_SUCCESS;);
+CUresult cuCtxGetLimit(size_t* value, CUlimit which) {
+  const std::size_t if_shared = which == CU_LIMIT_SHMEM_SIZE ? recording::kSharedQueueMemoryCap : 1;
+  RECORDED(kContext, *value = current()->queue.sharedData != nullptr ? if_shared : 0; return CUDA_SUCCESS;);
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {

@@ -19,6 +19,7 @@ struct CUctx_st {
   bool active = true;
   bool lost = false;
   CUstream legacy = nullptr;
+  CUctxCigParam queue{};
 };
 
 struct CUgraphNode_st {

@@ -39,6 +39,7 @@ def build(targets: Sequence[str] = (), preset: str = "release", jobs: int | None
 
 def test(preset: str = "release", jobs: int | None = None, only: str = "", cases: str = "") -> None:
     folder = build(preset=preset, jobs=jobs)
+    deps.install_packages({"qemu-user": "qemu-x86_64"})
     deps.wheels("plugin-provider", [deps.PLUGIN_PROVIDER])
     env = {**SANITIZER_OPTIONS, **({"GTEST_FILTER": cases} if cases else {})}
     options = ["--output-on-failure", "--no-tests=error", "--timeout", "900", "-j", str(jobs or default_jobs())]
