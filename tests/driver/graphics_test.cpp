@@ -257,7 +257,8 @@ TEST_F(Imports, ASharedQueueHasItsCapAndPlainAllocation) {
       static_cast<void>(device.allocate(1));
       static_cast<void>(device.allocate(1, indwell::Memory::kPinned));
     }
-    EXPECT_THAT(calls_made(), AllOf(Contains("cuMemAlloc"), Contains("cuMemHostAlloc"), Not(Contains("cuMemCreate"))));
+    EXPECT_THAT(calls_made(),
+                testing::AllOf(Contains("cuMemAlloc"), Contains("cuMemHostAlloc"), Not(Contains("cuMemCreate"))));
   }
 }
 
