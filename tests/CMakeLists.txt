@@ -56,6 +56,8 @@ if(sources)
   target_link_libraries(indwell-recording-driver PUBLIC indwell_cuda PRIVATE indwell_fmt_objects Threads::Threads)
   set_target_properties(indwell-recording-driver PROPERTIES WINDOWS_EXPORT_ALL_SYMBOLS ON)
   indwell_test_program(indwell-driver-tests driver indwell indwell-recording-driver)
+  set_tests_properties(indwell-driver-tests PROPERTIES
+                       ENVIRONMENT "INDWELL_CUDA_DRIVER=$<TARGET_FILE_NAME:indwell-recording-driver>")
 endif()
 indwell_test_program(indwell-unit-tests unit indwell_objects)
 indwell_test_program(indwell-tests api indwell)
