@@ -1,0 +1,77 @@
+// An application that uses ONNX Runtime itself shares its one environment with indwell.
+#include <onnxruntime_c_api.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "support/fixture.hpp"
+
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <dlfcn.h>
+#endif
+
+namespace {
+
+const OrtApi& runtime() {
+  const std::string path = nlohmann::json::parse(indwell::diagnose())["libraries"][0]["path"];
+#ifdef _WIN32
+  void* entry = reinterpret_cast<void*>(GetProcAddress(LoadLibraryA(path.c_str()), "OrtGetApiBase"));
+#else
+  void* entry = dlsym(dlopen(path.c_str(), RTLD_NOW), "OrtGetApiBase");
+#endif
+  return *reinterpret_cast<decltype(&OrtGetApiBase)>(entry)()->GetApi(ORT_API_VERSION);
+}
+
+struct CountingAllocator : OrtAllocator {
+  explicit CountingAllocator(const OrtMemoryInfo* memory) : OrtAllocator{}, info(memory) {
+    version = 18;
+    Alloc = Reserve = [](OrtAllocator* self, size_t size) {
+      ++static_cast<CountingAllocator*>(self)->calls;
+      return std::malloc(size + 64);
+    };
+    Free = [](OrtAllocator*, void* data) { std::free(data); };
+    Info = [](const OrtAllocator* self) { return static_cast<const CountingAllocator*>(self)->info; };
+  }
+
+  const OrtMemoryInfo* info;
+  int calls = 0;
+};
+
+TEST(SharedRuntime, TheApplicationKeepsItsOwnAllocator) {
+  const OrtApi& ort = runtime();
+  const auto device = indwell::Device::cpu();
+  const auto path = support::model_path("heavy");
+  OrtEnv* environment = nullptr;
+  OrtMemoryInfo* memory = nullptr;
+  OrtSessionOptions* options = nullptr;
+  const auto ours = device.load(path);
+  ASSERT_EQ(ort.CreateEnv(ORT_LOGGING_LEVEL_WARNING, "application", &environment), nullptr);
+  ASSERT_EQ(ort.CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &memory), nullptr);
+  ASSERT_EQ(ort.CreateSessionOptions(&options), nullptr);
+  ASSERT_EQ(ort.AddSessionConfigEntry(options, "session.use_env_allocators", "1"), nullptr);
+  const auto load_theirs = [&] {
+    OrtSession* session = nullptr;
+    const auto peak = device.stats().peak;
+    ASSERT_EQ(ort.CreateSession(environment, path.c_str(), options, &session), nullptr);
+    EXPECT_EQ(device.stats().peak, peak);
+    ort.ReleaseSession(session);
+  };
+  load_theirs();
+
+  CountingAllocator theirs(memory);
+  ASSERT_EQ(ort.RegisterAllocator(environment, &theirs), nullptr);
+  EXPECT_EQ(device.load(path).run({{"x", std::vector<std::int64_t>{9}}})[0].read<float>().at(0), 2);
+  EXPECT_EQ(theirs.calls, 0);
+  load_theirs();
+  EXPECT_GT(theirs.calls, 0);
+
+  EXPECT_EQ(ort.UnregisterAllocator(environment, memory), nullptr);
+  ort.ReleaseSessionOptions(options);
+  ort.ReleaseMemoryInfo(memory);
+  ort.ReleaseEnv(environment);
+  EXPECT_EQ(ours.run({{"x", std::vector<std::int64_t>{8}}})[0].read<float>().at(0), 1);
+}
+
+}  // namespace
