@@ -128,12 +128,14 @@ void DeviceMemory::tick() {
 }
 
 void DeviceMemory::fill(indwell_memory_stats& stats) {
-  stats.in_use = scratch_.usage().in_use;
-  for (const auto& pool : pools()) stats.in_use += pool->usage().in_use;
-  graphs_.for_each([&](const CachedGraph& graph) {
-    ++stats.graphs_held;
-    stats.in_use += graph.charge.bytes();
-  });
+  std::uint64_t idle = 0;
+  for (const auto& pool : pools()) {
+    const BlockPool::Usage each = pool->usage();
+    idle += each.reserved - each.in_use;
+  }
+  const ScratchSet::Usage scratch = scratch_.usage();
+  idle += scratch.idle;
+  graphs_.for_each([&](const CachedGraph&) { ++stats.graphs_held; });
   stats.evictions = graphs_.evictions();
 
   const BudgetUsage usage = budget_.usage();
@@ -141,7 +143,7 @@ void DeviceMemory::fill(indwell_memory_stats& stats) {
   stats.budget = usage.limit;
   stats.reserved = usage.reserved;
   stats.peak = std::max(usage.peak, usage.reserved);
-  stats.in_use = std::min(stats.in_use, usage.reserved);  // the parts were read at different moments
+  stats.in_use = usage.reserved - std::min(idle, usage.reserved);  // the parts were read at different moments
   stats.weights = of(Purpose::kWeights);
   stats.scratch = of(Purpose::kScratch);
   stats.graphs = of(Purpose::kGraphs);

@@ -49,6 +49,7 @@ std::string judge_run(const RunFacts& facts, const std::set<std::string>& operat
 std::string judge_capture(const GraphContents& contents, bool kept_memory) {
   if (kept_memory) return "an operator keeps memory that it allocated during the run";
   if (contents.host_copies > 0) return "an operator copies to or from host memory that a graph cannot keep";
+  if (contents.allocations > 0) return "an operator allocates memory that the budget cannot see";
   if (contents.other_nodes > 0) return format("the run holds {}, which cannot be replayed safely", contents.other_kind);
   return {};
 }

@@ -22,7 +22,8 @@ struct GraphContents {
   std::size_t nodes = 0;
   std::size_t transfers = 0;    // copies and memsets
   std::size_t host_copies = 0;  // to or from host memory, whose address the graph would keep
-  std::size_t other_nodes = 0;  // neither kernels, memsets nor copies
+  std::size_t allocations = 0;
+  std::size_t other_nodes = 0;  // none of the above, nor kernels
   std::string other_kind;
 };
 

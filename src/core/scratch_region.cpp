@@ -91,7 +91,6 @@ void ScratchRegion::shrink(std::uint64_t target) {
 
 void ScratchRegion::finish_run(FencePtr fence, std::uint64_t extent) {
   last_use_ = std::move(fence);
-  last_extent_ = extent;
   period_.extent = std::max(period_.extent, extent);
   if (++period_runs_ < period_length_) return;
   decay();

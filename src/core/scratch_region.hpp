@@ -38,7 +38,6 @@ class ScratchRegion {
   void trim();
 
   [[nodiscard]] const FencePtr& last_use() const noexcept { return last_use_; }
-  [[nodiscard]] std::uint64_t last_extent() const noexcept { return last_extent_; }
   [[nodiscard]] std::uint64_t size() const noexcept;
 
  private:
@@ -75,7 +74,6 @@ class ScratchRegion {
   std::uint64_t extent_ = 0;
   std::uint64_t first_segment_hint_ = 0;
   FencePtr last_use_;
-  std::uint64_t last_extent_ = 0;
 
   Period period_;
   Period previous_period_;

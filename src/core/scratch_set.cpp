@@ -63,7 +63,7 @@ void ScratchSet::give_back(Entry& entry) noexcept {
   }
   entry.leased = false;
   entry.last_use = entry.region.last_use();
-  entry.last_extent = std::min(entry.region.last_extent(), entry.region.size());
+  entry.size = entry.region.size();
   returned_.notify_all();
 }
 
@@ -124,8 +124,7 @@ void ScratchSet::age() {
   const std::uint64_t since = std::exchange(aged_at_, clock_);
   lock.unlock();
   trim_if([since](const Entry& entry) {
-    return entry.private_to == nullptr && entry.stream_life.expired() && entry.last_leased <= since &&
-           entry.last_extent > 0;
+    return entry.private_to == nullptr && entry.stream_life.expired() && entry.last_leased <= since && entry.size > 0;
   });
 }
 
@@ -133,9 +132,11 @@ ScratchSet::Usage ScratchSet::usage() const {
   const std::lock_guard lock(mutex_);
   Usage usage;
   for (const Entry& entry : entries_) {
-    if (!entry.leased && precedes(entry.last_use, kNoStream)) continue;
-    usage.in_use += entry.last_extent;
-    usage.uses.add(entry.last_use);
+    if (!entry.leased && precedes(entry.last_use, kNoStream)) {
+      usage.idle += entry.size;
+    } else {
+      usage.uses.add(entry.last_use);
+    }
   }
   return usage;
 }

@@ -46,7 +46,7 @@ class ScratchSet {
   };
 
   struct Usage {
-    std::uint64_t in_use = 0;
+    std::uint64_t idle = 0;
     FenceSet uses;
   };
 
@@ -79,7 +79,7 @@ class ScratchSet {
     bool trim_due = false;
     // Copies that may be read while another thread holds the lease.
     FencePtr last_use;
-    std::uint64_t last_extent = 0;
+    std::uint64_t size = 0;
   };
 
   Entry& choose(const Request& request);

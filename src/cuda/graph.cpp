@@ -15,18 +15,6 @@ bool is_host(CUmemorytype type, CUdeviceptr address) {
   return !is_on_device(reinterpret_cast<const void*>(address));
 }
 
-std::string name_of(CUgraphNodeType type) {
-  switch (type) {
-    case CU_GRAPH_NODE_TYPE_HOST:
-      return "a host callback";
-    case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
-    case CU_GRAPH_NODE_TYPE_MEM_FREE:
-      return "an allocation";
-    default:
-      return format("a node of type {}", static_cast<int>(type));
-  }
-}
-
 }  // namespace
 
 ExecutableGraph::~ExecutableGraph() {
@@ -71,10 +59,13 @@ GraphContents Capture::contents() const {
       if (is_host(copy.srcMemoryType, copy.srcDevice) || is_host(copy.dstMemoryType, copy.dstDevice)) {
         ++contents.host_copies;
       }
+    } else if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
+      ++contents.allocations;
     } else if (type != CU_GRAPH_NODE_TYPE_KERNEL && type != CU_GRAPH_NODE_TYPE_MEMSET &&
                type != CU_GRAPH_NODE_TYPE_EMPTY) {
       ++contents.other_nodes;
-      contents.other_kind = name_of(type);
+      contents.other_kind =
+          type == CU_GRAPH_NODE_TYPE_HOST ? "a host callback" : format("a node of type {}", static_cast<int>(type));
     }
   }
   return contents;

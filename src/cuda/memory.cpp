@@ -13,7 +13,7 @@
 namespace iw::cuda {
 namespace {
 
-// A resizable extent is mapped in pieces, and gives back only whole ones.
+// A resizable extent gives back only whole pieces, so each is at most as large as those before it together.
 constexpr std::uint64_t kLargestPiece = 32 * kMiB;
 
 bool succeeded(CUresult result, const char* action) {
@@ -68,12 +68,12 @@ struct Placement {
 class VirtualExtent final : public Extent {
  public:
   VirtualExtent(ContextPtr context, Placement placement, CUdeviceptr base, std::uint64_t capacity,
-                std::uint64_t largest_piece) noexcept
+                bool resizable) noexcept
       : context_(std::move(context)),
         placement_(std::move(placement)),
         base_(base),
         capacity_(capacity),
-        largest_piece_(largest_piece) {
+        resizable_(resizable) {
     data_ = pointer(base);
   }
 
@@ -91,7 +91,8 @@ class VirtualExtent final : public Extent {
     const BlockingSection section(context_.get(), "take more memory from the driver");
     const std::uint64_t before = size_;
     CUresult result = CUDA_SUCCESS;
-    while (size_ < size && result == CUDA_SUCCESS) result = map_piece(std::min(size - size_, largest_piece_));
+    while (size_ < size && result == CUDA_SUCCESS)
+      result = map_piece(resizable_ ? std::min(size - size_, std::clamp(size_, kGranule, kLargestPiece)) : size);
     if (result == CUDA_SUCCESS) {
       result =
           driver().cuMemSetAccess(base_ + before, size - before, placement_.access.data(), placement_.access.size());
@@ -127,7 +128,7 @@ class VirtualExtent final : public Extent {
   Placement placement_;
   CUdeviceptr base_;
   std::uint64_t capacity_;
-  std::uint64_t largest_piece_;
+  bool resizable_;
   std::vector<std::uint64_t> pieces_;
 };
 
@@ -148,8 +149,7 @@ class VirtualSource final : public MemorySource {
     const CUresult result = driver().cuMemAddressReserve(&base, capacity, kGranule, 0, 0);
     // The driver calls a size beyond the address space invalid.
     if (result == CUDA_ERROR_INVALID_VALUE || !succeeded(result, "reserve addresses")) return nullptr;
-    auto extent =
-        std::make_unique<VirtualExtent>(context_, placement_, base, capacity, resizable ? kLargestPiece : size);
+    auto extent = std::make_unique<VirtualExtent>(context_, placement_, base, capacity, resizable);
     if (!extent->grow_to(size)) return nullptr;
     return extent;
   }

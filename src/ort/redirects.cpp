@@ -1,9 +1,11 @@
 #include "ort/redirects.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "cuda/memory.hpp"
 #include "ort/environment.hpp"
+#include "ort/libraries.hpp"
 #include "ort/runtime.hpp"
 #include "platform/import_table.hpp"
 
@@ -28,6 +30,8 @@ struct Runtime {
   Status (*synchronize_event)(void*);
   Status (*synchronize_device)();
   Status (*take_error)();
+  Status (*cublas_set_stream)(void*, Stream);
+  Status (*cublas_set_workspace)(void*, void*, std::size_t);
 } original{};
 
 thread_local ProviderCall* current = nullptr;
@@ -119,6 +123,14 @@ Status take_error() {
   return original.take_error();
 }
 
+Status cublas_set_stream(void* handle, Stream stream) {
+  const Status status = original.cublas_set_stream(handle, stream);
+  if (current == nullptr || stream != current->stream) return status;
+  if (std::ranges::count(current->cublas_handles, handle) == 0) current->cublas_handles.push_back(handle);
+  current->set_cublas_workspace(current->cublas_workspace);  // setting the stream has reset it
+  return status;
+}
+
 bool install() {
   environment();
   const platform::SharedLibrary provider = prepare_cuda_provider();
@@ -126,6 +138,12 @@ bool install() {
     return platform::redirect_import(provider, name, reinterpret_cast<void*>(replacement),
                                      reinterpret_cast<void**>(&kept));
   };
+  for (const LibraryStatus& status : find_cuda_libraries()) {
+    void* function = status.library ? status.library->symbol("cublasSetWorkspace_v2") : nullptr;
+    if (function == nullptr || status.name != "cuBLAS") continue;
+    original.cublas_set_workspace = reinterpret_cast<decltype(original.cublas_set_workspace)>(function);
+    redirect("cublasSetStream_v2", cublas_set_stream, original.cublas_set_stream);
+  }
   // In this order, no replacement is in place before the originals that it calls are known.
   if (!redirect("cudaStreamSynchronize", synchronize_stream, original.synchronize_stream) ||
       !redirect("cudaMemcpyAsync", copy_async, original.copy_async) ||
@@ -150,11 +168,20 @@ bool install_redirects() {
   return installed;
 }
 
-ProviderCall::ProviderCall(const cuda::Context& call_context, cuda::NativeStream call_stream) noexcept
-    : context(call_context), stream(call_stream), previous_(std::exchange(current, this)) {}
+ProviderCall::ProviderCall(const cuda::Context& call_context, cuda::NativeStream call_stream,
+                           std::vector<void*>& handles) noexcept
+    : context(call_context), stream(call_stream), cublas_handles(handles), previous_(std::exchange(current, this)) {}
 
 ProviderCall::~ProviderCall() {
   current = previous_;
+  if (cublas_workspace.empty()) return;
+  for (void* handle : cublas_handles) original.cublas_set_stream(handle, stream);  // back to its own workspace
+}
+
+void ProviderCall::set_cublas_workspace(std::span<std::byte> workspace) noexcept {
+  cublas_workspace = workspace;
+  if (workspace.empty()) return;
+  for (void* handle : cublas_handles) original.cublas_set_workspace(handle, workspace.data(), workspace.size());
 }
 
 void free_provider_block(void* block) noexcept {

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <functional>
+#include <span>
+#include <vector>
 
 #include "cuda/context.hpp"
 
@@ -12,6 +14,7 @@
 //   cudaMemcpyAsync      during a capture, reads from a copy of the host's bytes that the graph owns.
 //   cudaFree             is put off while a graph may point at the block.
 //   cudaMemcpy, Memset   go on the session's stream, since shared scratch is ordered by that stream alone.
+//   cublasSetStream      shows the session's handles, which need a workspace of ours during a capture.
 //   cudaMalloc, waits    are noted: they make a run unsafe to capture.
 namespace iw::ort {
 
@@ -21,13 +24,19 @@ bool install_redirects();
 /// Marks this thread as inside one of our calls of ONNX Runtime, and holds what the redirects saw there.
 class ProviderCall {
  public:
-  ProviderCall(const cuda::Context& context, cuda::NativeStream stream) noexcept;
+  /// `cublas_handles` gathers those that the session makes.
+  ProviderCall(const cuda::Context& context, cuda::NativeStream stream, std::vector<void*>& cublas_handles) noexcept;
   ProviderCall(const ProviderCall&) = delete;
   ProviderCall& operator=(const ProviderCall&) = delete;
   ~ProviderCall();
 
+  /// Until the call ends. Without one, cuBLAS puts allocations of its own into a capture.
+  void set_cublas_workspace(std::span<std::byte> workspace) noexcept;
+
   const cuda::Context& context;
   const cuda::NativeStream stream;
+  std::vector<void*>& cublas_handles;
+  std::span<std::byte> cublas_workspace;
   /// Set for a run, and not for a load.
   bool running = false;
   /// Set during a capture. Returns a device address that will hold those bytes, or null if it cannot.

@@ -17,6 +17,12 @@ bool is_aligned(const Buffer& memory, const Port& port) {
   return reinterpret_cast<std::uintptr_t>(memory.data) % std::max(type_bits(port.type) / 8, 1U) == 0;
 }
 
+std::uint64_t stored_size(const model::Source& source) {
+  std::uint64_t size = source.bytes().size();
+  for (const auto& [location, file] : source.weight_files()) size += std::filesystem::file_size(file);
+  return size;
+}
+
 void copy_bytes(const Buffer& target, const std::byte* source, std::uint64_t size) {
   if (size > 0 && target.data != source) std::memcpy(target.data, source, size);
 }
@@ -77,6 +83,11 @@ CpuSession::CpuSession(DevicePtr device, const model::Source& source, const ort:
   device_->memory().with_room(
       [&] { model_.emplace(source, options, ort::Placement{}, std::vector<const ort::Allocator*>{&allocator_}); });
   heap_.loader = std::thread::id();
+  // ONNX Runtime keeps the weights that it need not repack where it parsed them, so count those by the files' size.
+  const std::uint64_t stored = stored_size(source);
+  const std::uint64_t unseen = stored - std::min(stored, weights_->usage().in_use);
+  other_weights_ =
+      device_->memory().with_room([&] { return device_->memory().budget().charge(Purpose::kWeights, unseen); });
 }
 
 std::string CpuSession::replay_obstacle() const {

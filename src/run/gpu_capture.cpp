@@ -11,6 +11,11 @@ namespace {
 // What the driver holds for a graph, which no allocator sees. Measured on networks of 100 to 500 nodes.
 constexpr std::uint64_t kGraphBytesPerNode = 2048;
 
+/// What cuBLAS has by default, so that it chooses the same kernels as in a plain run.
+std::uint64_t cublas_workspace_size(const cuda::Context& context) {
+  return (context.capabilities().compute_capability >= 90 ? 32 : 4) * kMiB;
+}
+
 constexpr const char* kInvalidated = "captures keep being invalidated, as by cudaDeviceSynchronize on another thread";
 
 }  // namespace
@@ -65,7 +70,9 @@ Outcome GpuRun::capture_after(ReplayPlan& plan, const RunFacts& facts, bool addr
 const char* GpuRun::try_capture(ReplayPlan& plan, const Addresses& addresses) {
   while (true) {
     try {
+      const bool had_workspace = session_.needs_cublas_workspace_;
       std::string unsafe = capture(plan, addresses);
+      if (session_.needs_cublas_workspace_ != had_workspace) continue;
       if (!unsafe.empty()) plan.refusal = session_.keep_reason(std::move(unsafe));
       return plan.refusal;
     } catch (const Error& error) {
@@ -108,6 +115,10 @@ std::string GpuRun::capture(ReplayPlan& plan, const Addresses& addresses) {
   std::vector<std::vector<std::byte>> constant_values;
   bool out_of_room = false;
   ProviderRun provider(*this);
+  if (session_.needs_cublas_workspace_) {
+    const std::uint64_t size = cublas_workspace_size(provider.call.context);
+    provider.call.set_cublas_workspace({slots.add(size), size});
+  }
   provider.call.keep_bytes = [&](const void* bytes, std::size_t size) -> const void* {
     try {
       const std::byte* kept = graph->constants.emplace_back(memory.graph_constants().allocate(size)).data;
@@ -131,6 +142,8 @@ std::string GpuRun::capture(ReplayPlan& plan, const Addresses& addresses) {
   if (!recording.end()) fail(INDWELL_ERROR_DRIVER, "the capture was invalidated");
   const bool kept_memory = provider.finish() || provider.call.allocated;
   const GraphContents contents = recording.contents();
+  // Most models never make cuBLAS want a workspace, so it is set aside only once one has.
+  if (contents.allocations > 0) session_.needs_cublas_workspace_ = true;
   if (std::string unsafe = judge_capture(contents, kept_memory); !unsafe.empty()) return unsafe;
 
   graph->extent = region_.extent();

@@ -42,7 +42,7 @@ std::shared_mutex& lifecycle_mutex() {
 }
 
 GpuSession::ProviderScope::ProviderScope(GpuSession& session) noexcept
-    : call(*session.device_->context(), session.stream_->native()), session_(session) {
+    : call(*session.device_->context(), session.stream_->native(), session.cublas_handles_), session_(session) {
   session_.device_heap_->set_caller(std::this_thread::get_id());
   session_.pinned_heap_.set_caller(std::this_thread::get_id());
 }
@@ -85,6 +85,7 @@ GpuSession::GpuSession(DevicePtr device, const model::Source& source, const ort:
         fail(INDWELL_ERROR_GRAPH_REQUIRED, "graphs are required, but {}", obstacle_);
     } catch (const Error&) {
       model_.reset();
+      cublas_handles_.clear();
       cuda::check_not_lost(stream_->native());
       throw;
     }

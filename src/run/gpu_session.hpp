@@ -56,6 +56,7 @@ class GpuSession final : public Session {
   const char* keep_reason(std::string reason) { return reasons_.insert(std::move(reason)).first->c_str(); }
 
   bool redirected_;
+  std::vector<void*> cublas_handles_;
   std::optional<cuda::OwnedStream> stream_;
   StreamId stream_id_ = kNoStream;
   std::optional<DeviceHeap> device_heap_;
@@ -73,6 +74,7 @@ class GpuSession final : public Session {
   const ReplayPlan* last_planned_ = nullptr;
   const ScratchRegion* last_region_ = nullptr;
   FencePtr last_run_;
+  bool needs_cublas_workspace_ = false;
   bool reads_back_ = false;
   bool rehearsing_ = false;
   std::set<std::string> reasons_;

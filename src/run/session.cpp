@@ -97,9 +97,9 @@ void Session::fill(indwell_memory_stats& stats) {
   });
   const BlockPool::Usage weights = weights_->usage();
   stats.budget = device_->memory().budget().usage().limit;
-  stats.weights = weights.reserved;
+  stats.weights = weights.reserved + other_weights_.bytes();
   stats.scratch = most_scratch_;
-  stats.in_use = weights.in_use + stats.graphs;
+  stats.in_use = weights.in_use + other_weights_.bytes() + stats.graphs;
   stats.reserved = stats.weights + stats.scratch + stats.graphs;
   stats.peak = raise_to(peak_, stats.reserved);
   stats.plain_runs = counters_.plain_runs;

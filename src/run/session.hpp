@@ -45,6 +45,8 @@ class Session {
 
   DevicePtr device_;
   std::shared_ptr<BlockPool> weights_;
+  /// For weights that do not come from `weights_`.
+  Charge other_weights_;
   RunCounters counters_;
 
  private:

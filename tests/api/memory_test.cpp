@@ -155,7 +155,7 @@ TEST_P(Budgets, OneHugeInputDoesNotPinItsMemory) {
   const auto session = hungry(device);
   run_rows(session, 20'000);
   EXPECT_GE(device.stats().scratch, 150 * kMiB);
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
   while (device.stats().scratch > 16 * kMiB && std::chrono::steady_clock::now() < deadline) {
     for (int i = 0; i < 64; ++i) run_rows(session, 300);
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
@@ -186,7 +186,7 @@ TEST_P(Budgets, StatisticsAddUpAndKeepToTheirDevice) {
   EXPECT_EQ(stats.plain_runs + stats.replays, 6U);
   EXPECT_EQ(stats.replays > 0, device.is_gpu());
   EXPECT_GT(stats.driver_total, stats.driver_free);
-  EXPECT_LE(stats.weights, 2 * kMiB);
+  EXPECT_LE(stats.weights, 3 * kMiB);
   EXPECT_GE(bystander.stats().weights, 16 * kMiB);
   EXPECT_EQ(other.stats().reserved, before.reserved);
 
@@ -218,21 +218,20 @@ TEST_F(GpuMemory, TrimWaitsForNoStreamAndKeepsWhatWorkInFlightNeeds) {
 }
 
 TEST_F(GpuMemory, TheDriverAgreesWithTheBudgetAlone) {
-  const auto session = load("rec");
-  const auto x = device.allocate<float>(3 * 48 * 640);
-  const auto y = device.allocate<float>(80 * 6625);
-  const auto run_widths = [&](const Session& model, int repeats) {
-    for (std::int64_t width = 640; width > 640 - 8 * 40; width -= 8) {
-      for (int i = 0; i < repeats; ++i) model.run(stream, {{"x", x, {1, 3, 48, width}}}, {{"", y}});
+  const auto session = load("det", {.fusion = false, .graphs = Graphs::kWarmUpOnly});
+  const auto x = device.allocate<float>(3 * 64 * 64);
+  const auto ys = device.allocate<float>(64 * 64 * 41);
+  const auto warm_up = [&](std::size_t first, std::size_t end) {
+    for (std::size_t i = first; i < end; ++i) {
+      session.warm_up(stream, {{"x", x, {1, 3, 64, 64}}}, {{"", ys.slice(i * 64 * 64, 64 * 64)}});
     }
-    stream.synchronize();
     return device.stats();
   };
-  const auto plain = run_widths(session, 1);
-  const auto captured = run_widths(session, 3);
+  const auto plain = warm_up(0, 1);
+  const auto captured = warm_up(1, 41);
   const auto counted = static_cast<double>(captured.reserved - plain.reserved);
   const auto taken = static_cast<double>(plain.driver_free) - static_cast<double>(captured.driver_free);
-  RecordProperty("graphs", static_cast<int>(captured.graphs_held - plain.graphs_held));
+  ASSERT_GT(captured.graphs_held, plain.graphs_held);
   std::printf("graphs %d counted %.0f taken %.0f\n", int(captured.graphs_held - plain.graphs_held), counted, taken);
   EXPECT_LE(taken, 1.5 * counted + 4 * kMiB);
 }

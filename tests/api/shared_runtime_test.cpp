@@ -42,7 +42,7 @@ struct CountingAllocator : OrtAllocator {
 TEST(SharedRuntime, TheApplicationKeepsItsOwnAllocator) {
   const OrtApi& ort = runtime();
   const auto device = indwell::Device::cpu();
-  const auto path = support::model_path("heavy");
+  const auto path = support::model_path("hungry");
   OrtEnv* environment = nullptr;
   OrtMemoryInfo* memory = nullptr;
   OrtSessionOptions* options = nullptr;
@@ -55,6 +55,18 @@ TEST(SharedRuntime, TheApplicationKeepsItsOwnAllocator) {
     OrtSession* session = nullptr;
     const auto peak = device.stats().peak;
     ASSERT_EQ(ort.CreateSession(environment, path.c_str(), options, &session), nullptr);
+    std::vector<float> rows(1000);
+    const std::array<std::int64_t, 2> shape{1000, 1};
+    const char* input_name = "x";
+    const char* output_name = "y";
+    OrtValue* x = nullptr;
+    OrtValue* y = nullptr;
+    ASSERT_EQ(ort.CreateTensorWithDataAsOrtValue(memory, rows.data(), 4000, shape.data(), 2,
+                                                 ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &x),
+              nullptr);
+    ASSERT_EQ(ort.Run(session, nullptr, &input_name, &x, 1, &output_name, 1, &y), nullptr);
+    ort.ReleaseValue(x);
+    ort.ReleaseValue(y);
     EXPECT_EQ(device.stats().peak, peak);
     ort.ReleaseSession(session);
   };
@@ -62,7 +74,7 @@ TEST(SharedRuntime, TheApplicationKeepsItsOwnAllocator) {
 
   CountingAllocator theirs(memory);
   ASSERT_EQ(ort.RegisterAllocator(environment, &theirs), nullptr);
-  EXPECT_EQ(device.load(path).run({{"x", std::vector<std::int64_t>{9}}})[0].read<float>().at(0), 2);
+  EXPECT_EQ(device.load(path).run({{"x", std::vector<float>{1}}})[0].read<float>().at(0), 2);
   EXPECT_EQ(theirs.calls, 0);
   load_theirs();
   EXPECT_GT(theirs.calls, 0);
@@ -71,7 +83,7 @@ TEST(SharedRuntime, TheApplicationKeepsItsOwnAllocator) {
   ort.ReleaseSessionOptions(options);
   ort.ReleaseMemoryInfo(memory);
   ort.ReleaseEnv(environment);
-  EXPECT_EQ(ours.run({{"x", std::vector<std::int64_t>{8}}})[0].read<float>().at(0), 1);
+  EXPECT_EQ(ours.run({{"x", std::vector<float>{2}}})[0].read<float>().at(0), 6);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ for name, library in re.findall(r"U (\w+)@(libcu[\w.]+)", imports):
     by_library[library].append(name)
 
 names = [name for group in by_library.values() for name in group]
-names += ["cuTensorMapEncodeTiled", "cudnnSetStream", "cudnnDestroy"]
+names += ["cuTensorMapEncodeTiled", "cublasSetWorkspace_v2", "cudnnSetStream", "cudnnDestroy"]
 (folder / "stubs.c").write_text("".join(f"__attribute__((weak)) int {name}(void) {{ return 0; }}\n" for name in names))
 versions = (f"{library} {{ {'; '.join(group)}; }};\n" for library, group in by_library.items())
 (folder / "versions.map").write_text("".join(versions))
