@@ -6,6 +6,7 @@
 #include <future>
 #include <iterator>
 #include <memory>
+#include <mutex>
 #include <numeric>
 #include <set>
 
@@ -19,6 +20,25 @@ namespace {
 constexpr std::size_t kJobs = 4;
 /// The share of characters that may differ, since the two sides round differently.
 constexpr double kTolerance = 0.01;
+
+/// The time for which at least one thread is inside the baseline's `Run`. No faster image library could remove it.
+class TimeInRuns {
+ public:
+  void add_runs(int count) {
+    const std::lock_guard lock(mutex_);
+    const auto now = Clock::now();
+    if (runs_ > 0) total_ += now - since_;
+    since_ = now;
+    runs_ += count;
+  }
+  double take_ms() { return milliseconds(std::exchange(total_, {})); }
+
+ private:
+  std::mutex mutex_;
+  int runs_ = 0;
+  Clock::time_point since_;
+  Clock::duration total_{};
+} time_in_runs;
 
 Figures read_pages(const Turn& turn, const std::string& trial, const indwell::Device& device,
                    vision::TextModels models) {
@@ -41,6 +61,7 @@ Figures read_pages(const Turn& turn, const std::string& trial, const indwell::De
     }
   };
   turn.wait();
+  time_in_runs.take_ms();
   const auto start = Clock::now();
   std::vector<std::future<void>> jobs;
   for (const indwell::Stream& stream : streams) jobs.push_back(std::async(std::launch::async, work, stream));
@@ -74,7 +95,9 @@ vision::TextModels::Model plain_model(const indwell::Device& cpu, const std::sha
     const indwell::Shape shape = input.shape();
     const auto feed = Ort::Value::CreateTensor(Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault),
                                                input.buffer<float>().data(), input.size(), shape.data(), shape.size());
+    time_in_runs.add_runs(1);
     const auto output = std::make_shared<Ort::Value>(std::move(session->Run({}, &names[0], &feed, 1, &names[1], 1)[0]));
+    time_in_runs.add_runs(-1);
     const auto info = output->GetTensorTypeAndShapeInfo();
     return indwell::Tensor(
         cpu.wrap<float>(output->GetTensorMutableRawData(), info.GetElementCount(), indwell::Memory::kHost, [output] {}),
@@ -96,7 +119,9 @@ Trial stock_trial(const std::string& recogniser_search, bool alternative) {
         plain_model(cpu, load("det.onnx", "HEURISTIC")), plain_model(cpu, load("cls.onnx", recogniser_search)),
         plain_model(cpu, recogniser),
         recogniser->GetModelMetadata().LookupCustomMetadataMapAllocated("character", allocator).get()};
-    finish(read_pages(turn, name, cpu, models));
+    Figures figures = read_pages(turn, name, cpu, models);
+    figures["in_run_ms"] = time_in_runs.take_ms();
+    finish(figures);
   };
   return {name, run, alternative};
 }
@@ -121,6 +146,7 @@ Verdict judge(const Results& results) {
       verdict.baseline = name;
   }
   verdict.figures["baseline_ms"] = results.trials.at(verdict.baseline).at("ms");
+  verdict.figures["baseline_in_run_ms"] = results.trials.at(verdict.baseline).at("in_run_ms");
   verdict.ratio = verdict.figures.at("baseline_ms") / verdict.figures.at("ms");
 
   std::ifstream ours(results.folder / "ocr-indwell");
