@@ -17,6 +17,8 @@ struct Options {
   double seconds = 1;
   bool json = false;
   bool no_graphs = false;
+  bool no_fusion = false;
+  bool describe_fusion = false;  ///< Even on the CPU.
 };
 
 int doctor(const Options& options);

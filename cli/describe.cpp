@@ -71,6 +71,17 @@ std::string shortened(const Json& value) {
   return fmt::format("{}... ({} bytes; --json has all)", printable(text.substr(0, end)), text.size());
 }
 
+void print_fusion(const Json& fusion) {
+  if (fusion.at("layers").empty()) return fmt::print("fusion: none, since {}\n", text_of(fusion.at("reason")));
+  fmt::print("fusion{}: {} of {} convolutions, in {} layers\n", fusion.at("active") ? "" : " (on a GPU)",
+             text_of(fusion.at("fused_convolutions")), text_of(fusion.at("convolutions")), fusion.at("layers").size());
+  for (const Json& layer : fusion.at("layers")) {
+    fmt::print("  {:<24}{} ", text_of(layer.at("kind")), text_of(layer.at("output")));
+    for (const Json& op : layer.at("operators")) fmt::print(" {}", text_of(op));
+    fmt::print("\n");
+  }
+}
+
 }  // namespace
 
 int doctor(const Options& options) {
@@ -105,7 +116,7 @@ int inspect(const Options& options) {
   print_ports("inputs", session.inputs());
   print_ports("outputs", session.outputs());
   for (const auto& [key, value] : description.items()) {
-    if (key == "inputs" || key == "outputs" || value.empty() || value == "") continue;
+    if (key == "inputs" || key == "outputs" || key == "fusion" || value.empty() || value == "") continue;
     if (!value.is_structured()) {
       fmt::print("{}: {}\n", key, shortened(value));
       continue;
@@ -115,6 +126,7 @@ int inspect(const Options& options) {
       fmt::print("  {}{}\n", value.is_object() ? printable(name) + ": " : "", shortened(item));
     }
   }
+  print_fusion(description.at("fusion"));
   return 0;
 }
 

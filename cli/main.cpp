@@ -31,6 +31,7 @@ int parse_and_run(int argc, char** argv) {
   for (auto* command : {inspect, run, bench}) {
     command->add_option("MODEL", options.model, "An .onnx or .ort file")->required();
     command->add_option("--device", options.device, "auto (the default), cpu, cuda or cuda:N")->check(check_device);
+    command->add_flag("--no-fusion", options.no_fusion, "Leave every convolution to cuDNN");
   }
   for (auto* command : {run, bench}) {
     command->add_option("--input", options.inputs, "An input's values")
@@ -54,6 +55,7 @@ int parse_and_run(int argc, char** argv) {
     if (error.get_exit_code() == 0) return app.exit(error);
     throw std::invalid_argument(error.what());
   }
+  options.describe_fusion = inspect->parsed();
   if (*doctor) return cli::doctor(options);
   if (*inspect) return cli::inspect(options);
   if (*run) return cli::run(options);

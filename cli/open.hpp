@@ -18,7 +18,9 @@ struct Opened {
 inline Opened open_model(const Options& options) {
   const auto device = indwell::Device::named(options.device, {.budget = options.budget});
   const auto graphs = options.no_graphs ? indwell::Graphs::kOff : indwell::Graphs::kAuto;
-  Opened opened{device, device.load(to_path(options.model), {.graphs = graphs})};
+  std::optional<bool> fusion;
+  if (options.no_fusion || options.describe_fusion) fusion = !options.no_fusion;
+  Opened opened{device, device.load(to_path(options.model), {.fusion = fusion, .graphs = graphs})};
   if (const std::string reason = device.fallback_reason(); !reason.empty()) {
     fmt::print(stderr, "indwell: using the CPU: {}\n", printable(reason));
   }

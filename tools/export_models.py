@@ -5,6 +5,7 @@ Needs PyTorch, torchvision and transformers, and no network. To add a model, add
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 
@@ -50,7 +51,17 @@ def bert(path: Path) -> None:
     )
 
 
-EXPORTS: dict[str, Callable[[Path], None]] = {"resnet": resnet, "bert": bert}
+def network(name: str, path: Path) -> None:
+    import vision_networks
+
+    path.write_bytes(vision_networks.build(name).SerializeToString())
+
+
+EXPORTS: dict[str, Callable[[Path], None]] = {
+    **{name: partial(network, name) for name in ("mobilenet", "efficientnet", "resnet50", "unet", "yolo")},
+    "resnet": resnet,
+    "bert": bert,
+}
 
 if __name__ == "__main__":
     name, folder = sys.argv[1:]

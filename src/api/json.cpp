@@ -50,6 +50,18 @@ Json to_object(const indwell_memory_stats& stats) {
           {"driver_total", stats.driver_total}};
 }
 
+Json describe_fusion(const ort::ModelInfo& info) {
+  Json layers = Json::array();
+  for (const fuse::LayerReport& layer : info.fusion.layers) {
+    layers.push_back({{"kind", layer.kind}, {"output", layer.output}, {"operators", layer.operators}});
+  }
+  return {{"active", info.fused},
+          {"reason", info.fusion.why_unchanged},
+          {"convolutions", info.fusion.convolutions},
+          {"fused_convolutions", info.fusion.fused_convolutions},
+          {"layers", layers}};
+}
+
 Json to_object(const SessionStats& session) {
   Json object = to_object(session.stats);
   object["model"] = session.label;
@@ -77,6 +89,7 @@ std::string describe(const Session& session) {
                {"metadata", info.metadata},
                {"operators", info.operators},
                {"cpu_nodes", cpu_nodes},
+               {"fusion", describe_fusion(info)},
                {"nhwc", session.uses_nhwc()},
                {"replay", {{"possible", obstacle.empty()}, {"reason", obstacle}}}});
 }

@@ -173,7 +173,8 @@ std::optional<Numbers> ConstantTable::numbers(std::string_view name) const {
     values = entry.literal->attribute("value_float") ? std::vector{entry.literal->number("value_float", 0)}
                                                      : entry.literal->numbers("value_floats");
   } else if (const std::string_view raw = raw_bytes(entry.tensor, entry.count * (half ? 2 : 4)); !raw.empty()) {
-    values = half ? decode<std::uint16_t, float>(raw, from_half) : decode<float, float>(raw, std::identity());
+    values = half ? decode<std::uint16_t, float>(raw, [](auto bits) { return from_half(bits); })
+                  : decode<float, float>(raw, std::identity());
   } else if (half) {
     for (const std::int64_t bits : repeated_integers(entry.tensor, kInt32Data)) {
       values.push_back(from_half(static_cast<std::uint16_t>(bits)));

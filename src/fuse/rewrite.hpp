@@ -3,13 +3,13 @@
 // Rewrites an ONNX model so that its convolutions, and the small operators around them, run as fused layers.
 // docs/fusion.md describes the result.
 
-#include <cstddef>
 #include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cuda/conv/layer.hpp"
+#include "fuse/report.hpp"
 
 namespace iw::fuse {
 
@@ -24,19 +24,6 @@ struct Options {
   bool tf32 = true;
   /// The bytes of the file of external weights at a location, or nothing. They must last until `rewrite` returns.
   std::function<std::string_view(std::string_view location)> weight_files;
-};
-
-struct LayerReport {
-  std::string kind;
-  std::string output;                  // the tensor's name in the original model
-  std::vector<std::string> operators;  // those that it replaces
-};
-
-struct Report {
-  std::string why_unchanged;  // empty if anything was fused
-  std::size_t convolutions = 0;
-  std::size_t fused_convolutions = 0;
-  std::vector<LayerReport> layers;
 };
 
 struct Rewrite {

@@ -56,31 +56,45 @@ class Writer {
         reported_(graph.nodes.size()) {}
 
   Rewrite run() {
+    bytes_.reserve(expected_size());
+    for_each_field(graph_.model, [&](const Field& field) {
+      if (field.number != model_field::kGraph) bytes_ += field.encoded;
+    });
+    write_opset();
+    // The graph is written in place, since it holds the weights. Its length is filled in later, padded to five bytes.
+    bytes_ += static_cast<char>(model_field::kGraph << 3U | 2U);
+    const std::size_t length_at = bytes_.size();
+    bytes_.append(5, '\0');
     auto step = network_.steps.begin();
     for (std::size_t position = 0; position < graph_.nodes.size(); ++position) {
-      if (network_.kept_nodes[position]) body_ += graph_.nodes[position].encoded;
+      if (network_.kept_nodes[position]) bytes_ += graph_.nodes[position].encoded;
       for (; step != network_.steps.end() && step->position == position; ++step) {
         if (step->live) write_step(*step);
       }
     }
     copy_rest_of_graph();
-    for_each_field(graph_.model, [&](const Field& field) {
-      if (field.number != model_field::kGraph) result_.model += field.encoded;
-    });
-    if (result_.model.size() + body_.size() > kLargestMessage) throw Declined("the fused model would exceed 2 GiB");
-    {
-      pbf_writer model(result_.model);
-      {
-        pbf_writer opset(model, model_field::kOpset);
-        add(opset, opset_field::kDomain, kFusedDomain);
-        opset.add_int64(opset_field::kVersion, 1);
-      }
-      add(model, model_field::kGraph, body_);
-    }
+    if (bytes_.size() > kLargestMessage) throw Declined("the fused model would exceed 2 GiB");
+    const std::size_t length = bytes_.size() - length_at - 5;
+    for (std::size_t i = 0; i < 5; ++i)
+      bytes_[length_at + i] = static_cast<char>((length >> 7 * i & 0x7FU) | (i < 4 ? 0x80U : 0U));
+    result_.model = std::move(bytes_);
     return std::move(result_);
   }
 
  private:
+  [[nodiscard]] std::size_t expected_size() const {
+    std::size_t size = graph_.model.size();
+    for (const Step& step : network_.steps) size += step.constants.weights.size() * sizeof(float);
+    return size;
+  }
+
+  void write_opset() {
+    pbf_writer model(bytes_);
+    pbf_writer opset(model, model_field::kOpset);
+    add(opset, opset_field::kDomain, kFusedDomain);
+    opset.add_int64(opset_field::kVersion, 1);
+  }
+
   static std::string inner_name(int value) { return format("{}/{}", kFusedDomain, value); }
 
   void write_step(Step& step) {
@@ -179,7 +193,7 @@ class Writer {
     } else if (!std::exchange(wrote_placeholder_, true)) {
       write_initializer(constants, std::string(cuda::conv::kChunkBytes, '\0'));
     }
-    pbf_writer graph(body_);
+    pbf_writer graph(bytes_);
     pbf_writer node(graph, graph_field::kNode);
     add(node, node_field::kInput, constants);
     for (const std::string& input : inputs) add(node, node_field::kInput, input);
@@ -196,7 +210,7 @@ class Writer {
   }
 
   void write_initializer(const std::string& name, const std::string& bytes) {
-    pbf_writer graph(body_);
+    pbf_writer graph(bytes_);
     pbf_writer tensor(graph, graph_field::kInitializer);
     tensor.add_uint64(tensor_field::kDimensions, bytes.size());
     tensor.add_uint32(tensor_field::kType, static_cast<std::uint32_t>(ElementType::kUint8));
@@ -207,7 +221,7 @@ class Writer {
   void declare(int id) {
     const Value& value = network_.values[id];
     const FixedSize fixed = sizes_[id].value_or(FixedSize{{-1, value.pooled ? 1 : -1, value.pooled ? 1 : -1}});
-    pbf_writer graph(body_);
+    pbf_writer graph(bytes_);
     pbf_writer info(graph, graph_field::kValueInfo);
     add(info, value_field::kName, value.name);
     pbf_writer type(info, value_field::kType);
@@ -231,7 +245,7 @@ class Writer {
         const std::string_view name = last_field(field.bytes, key).bytes;
         if (graph_.initializers.contains(name) && !network_.wanted.contains(name)) return;
       }
-      body_ += field.encoded;
+      bytes_ += field.encoded;
     });
   }
 
@@ -243,7 +257,7 @@ class Writer {
   std::vector<std::optional<FixedSize>> sizes_;
   std::vector<bool> reported_;
   bool wrote_placeholder_ = false;
-  std::string body_;
+  std::string bytes_;
   Rewrite result_;
 };
 

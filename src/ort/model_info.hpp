@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/port.hpp"
+#include "fuse/report.hpp"
 #include "model/source.hpp"
 
 struct OrtSession;
@@ -36,6 +37,8 @@ struct ModelInfo {
   std::set<std::string> operators;
   /// On a GPU: the nodes placed on the CPU, other than shape arithmetic.
   std::vector<NodeName> cpu_nodes;
+  bool fused = false;
+  fuse::Report fusion;
 };
 
 /// Fails with UNSUPPORTED, by name, on an input or output that cannot be bound.

@@ -9,6 +9,7 @@
 #include "core/value.hpp"
 #include "model/source.hpp"
 #include "ort/allocator.hpp"
+#include "ort/fusion.hpp"
 #include "ort/model_info.hpp"
 #include "ort/session_options.hpp"
 
@@ -66,6 +67,7 @@ class Session {
   const OrtMemoryInfo& device_memory_;
   Owned<OrtRunOptions> no_wait_;
   Owned<OrtRunOptions> wait_;
+  Fusion fusion_;
   Owned<OrtSession> session_;
   ModelInfo info_;
 };

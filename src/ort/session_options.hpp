@@ -22,6 +22,7 @@ struct SessionOptions {
   bool conv_max_workspace = false;
   indwell_switch nhwc = INDWELL_DEFAULT;
   bool fusion = true;
+  bool preview_fusion = false;
   indwell_graphs graphs = INDWELL_GRAPHS_AUTO;
   bool refuse_cpu_nodes = false;
   std::map<std::string, std::string> config;

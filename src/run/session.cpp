@@ -37,7 +37,7 @@ std::unique_ptr<Session> create(const DevicePtr& device, const model::Source& so
   if (!device->is_gpu()) return std::make_unique<CpuSession>(device, source, options);
   const model::Survey& survey = source.survey();
   if (options.nhwc == INDWELL_DEFAULT && !options.plugin && !options.provider_options.contains("prefer_nhwc") &&
-      survey.has_fp16_convolution && !survey.has_open_input) {
+      survey.has_fp16_convolution && !survey.has_open_input && ort::fusion_obstacle(source, options) != nullptr) {
     if (auto session = try_nhwc(device, source, options)) return session;
   }
   return std::make_unique<GpuSession>(device, source, options);

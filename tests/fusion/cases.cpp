@@ -130,18 +130,19 @@ double worst_error(const std::vector<Array>& actual, const std::vector<Array>& e
   return worst;
 }
 
-CpuSession::CpuSession(const FusionCase& model) : half_(model.half) {
-  load(read_file(model.path()));
+PlainSession::PlainSession(const FusionCase& model) : half_(model.half) {
+  load(read_file(model.path()), false);
 }
 
-CpuSession::CpuSession(const FusionCase& model, const fuse::Rewrite& rewritten,
-                       std::unique_ptr<cuda::conv::Launcher> launcher)
+PlainSession::PlainSession(const FusionCase& model, const fuse::Rewrite& rewritten,
+                           std::unique_ptr<cuda::conv::Launcher> launcher, bool on_gpu)
     : half_(model.half),
-      operators_(std::make_unique<ort::FusedOperators>(rewritten.layers, std::move(launcher), "CPUExecutionProvider")) {
-  load(rewritten.model.empty() ? read_file(model.path()) : rewritten.model);
+      operators_(std::make_unique<ort::FusedOperators>(rewritten.layers, std::move(launcher),
+                                                       on_gpu ? "CUDAExecutionProvider" : "CPUExecutionProvider")) {
+  load(rewritten.model.empty() ? read_file(model.path()) : rewritten.model, on_gpu);
 }
 
-void CpuSession::load(const std::string& bytes) {
+void PlainSession::load(const std::string& bytes, bool on_gpu) {
   OrtEnv& environment = ort::environment();
   OrtSessionOptions* options = nullptr;
   check(api().CreateSessionOptions(&options));
@@ -152,13 +153,23 @@ void CpuSession::load(const std::string& bytes) {
   check(api().DisableCpuMemArena(options));  // so that AddressSanitizer sees each tensor's bounds
   check(api().DisableMemPattern(options));
   check(api().AddSessionConfigEntry(options, "session.model_external_initializers_file_folder_path", folder().c_str()));
+  if (on_gpu) {
+    ort::prepare_cuda_provider();
+    OrtCUDAProviderOptionsV2* provider = nullptr;
+    check(api().CreateCUDAProviderOptions(&provider));
+    const ort::Owned<OrtCUDAProviderOptionsV2> provider_owner(provider, api().ReleaseCUDAProviderOptions);
+    const char* const key = "use_tf32";
+    const char* const value = "0";
+    check(api().UpdateCUDAProviderOptions(provider, &key, &value, 1));
+    check(api().SessionOptionsAppendExecutionProvider_CUDA_V2(options, provider));
+  }
   if (operators_) operators_->add_to(*options);
   OrtSession* session = nullptr;
   check(api().CreateSessionFromArray(&environment, bytes.data(), bytes.size(), options, &session));
   session_ = {session, api().ReleaseSession};
 }
 
-std::vector<Array> CpuSession::run(const Array& x) const {
+std::vector<Array> PlainSession::run(const Array& x) const {
   OrtAllocator* allocator = nullptr;
   check(api().GetAllocatorWithDefaultOptions(&allocator));
   std::string bytes = x.bytes(half_);

@@ -41,17 +41,19 @@ struct Array {
 /// The largest difference over the largest expected magnitude. Infinite if shapes, or the places of NaNs, differ.
 double worst_error(const std::vector<Array>& actual, const std::vector<Array>& expected);
 
-/// A session on ONNX Runtime's CPU provider.
-class CpuSession {
+/// One of ONNX Runtime's own sessions, with nothing of indwell's around it.
+class PlainSession {
  public:
-  explicit CpuSession(const FusionCase& model);
-  /// Runs the rewritten model's layers on `launcher`.
-  CpuSession(const FusionCase& model, const fuse::Rewrite& rewritten, std::unique_ptr<cuda::conv::Launcher> launcher);
+  /// The original model, on the CPU.
+  explicit PlainSession(const FusionCase& model);
+  /// The rewritten model, with its layers run by `launcher`.
+  PlainSession(const FusionCase& model, const fuse::Rewrite& rewritten, std::unique_ptr<cuda::conv::Launcher> launcher,
+               bool on_gpu = false);
 
   [[nodiscard]] std::vector<Array> run(const Array& x) const;
 
  private:
-  void load(const std::string& bytes);
+  void load(const std::string& bytes, bool on_gpu);
 
   bool half_;
   std::unique_ptr<ort::FusedOperators> operators_;

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <stdexcept>
-#include <string_view>
+
 #include <vector>
 
 #include "core/half.hpp"
@@ -89,13 +89,12 @@ namespace iw::cuda::conv {
 namespace {
 
 struct Entry {
-  std::string_view name;
   std::uint32_t most_threads;
   void (*run)(const void* arguments);
 };
 
 #define INDWELL_ENTRY(name, Arguments, threads, blocks, body) \
-  Entry{#name, threads, [](const void* arguments) { body(*static_cast<const Arguments*>(arguments)); }},
+  Entry{threads, [](const void* arguments) { body(*static_cast<const Arguments*>(arguments)); }},
 const std::array kEntries{INDWELL_CONV_KERNELS(INDWELL_ENTRY)};
 
 /// Gives each thread of a block a stack, and runs them in turn from one barrier to the next.
@@ -120,9 +119,10 @@ class Block {
   void yield() { swapcontext(&threads_[threadIdx.x], &scheduler_); }
 
  private:
+  static constexpr std::size_t kMostThreads = 512;
   static constexpr std::size_t kStackBytes = 64 << 10;
 
-  Block() : threads_(kBlockThreads), stacks_(kBlockThreads * kStackBytes) {
+  Block() : threads_(kMostThreads), stacks_(kMostThreads * kStackBytes) {
     for (std::size_t i = 0; i < threads_.size(); ++i) prepare(threads_[i], &stacks_[i * kStackBytes]);
   }
 
@@ -160,7 +160,7 @@ class Emulator final : public Launcher {
 
   void launch(Kernel kernel, const LaunchShape& shape, const void* arguments, NativeStream /*stream*/) const override {
     const Entry& entry = kEntries.at(static_cast<std::size_t>(kernel));
-    const std::uint32_t cap = entry.name.starts_with("gemm") ? capabilities_.shared_memory_cap : 48 << 10;
+    const std::uint32_t cap = is_gemm(kernel) ? capabilities_.shared_memory_cap : 48 << 10;
     if (shape.block.x > entry.most_threads || shape.dynamic_shared_bytes > cap || shape.grid.x * shape.grid.y == 0) {
       throw std::logic_error("a GPU would refuse this launch");
     }

@@ -23,8 +23,8 @@ double tolerance(const FusionCase& model) {
 }
 
 void expect_same_results(const FusionCase& model, const fuse::Rewrite& rewritten, std::uint32_t seed) {
-  const CpuSession original(model);
-  const CpuSession fused(model, rewritten, emulated_gpu(kGpus[seed % std::size(kGpus)]));
+  const PlainSession original(model);
+  const PlainSession fused(model, rewritten, emulated_gpu(kGpus[seed % std::size(kGpus)]));
   for (const Shape& shape : model.shapes) {
     const Array x = Array::random(shape, model.half, seed);
     EXPECT_LT(worst_error(fused.run(x), original.run(x)), tolerance(model)) << testing::PrintToString(shape);
@@ -95,8 +95,8 @@ TEST(Fusion, NotANumberSpreadsAsItWouldUnfused) {
   const FusionCase model = fusion_cases("pattern_activation_scale").front();
   Array x = Array::random(model.shapes.front(), false, 1);
   x.values[7] = NAN;
-  const CpuSession fused(model, rewrite_case(model), emulated_gpu(kGpus[0]));
-  EXPECT_LT(worst_error(fused.run(x), CpuSession(model).run(x)), tolerance(model));
+  const PlainSession fused(model, rewrite_case(model), emulated_gpu(kGpus[0]));
+  EXPECT_LT(worst_error(fused.run(x), PlainSession(model).run(x)), tolerance(model));
 }
 
 TEST(Fusion, InputsThatTheOriginalRefusesAreRefused) {
@@ -107,8 +107,8 @@ TEST(Fusion, InputsThatTheOriginalRefusesAreRefused) {
                                              {"pattern_upsample_concat", Shape{1, 8, 7, 8}, "cannot concatenate"}}) {
     const FusionCase model = fusion_cases(name).front();
     const Array x = Array::random(shape, false, 1);
-    const CpuSession fused(model, rewrite_case(model), emulated_gpu(kGpus[0]));
-    EXPECT_THROW((void)CpuSession(model).run(x), Error);
+    const PlainSession fused(model, rewrite_case(model), emulated_gpu(kGpus[0]));
+    EXPECT_THROW((void)PlainSession(model).run(x), Error);
     EXPECT_THAT([&] { return fused.run(x); }, ThrowsMessage<Error>(HasSubstr(message)));
   }
 }

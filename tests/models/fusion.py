@@ -11,6 +11,7 @@ import onnx
 from onnx import helper
 
 from _fusion_graph import ACTIVATIONS, Graph
+from _fusion_page import LINES, render
 from _fusion_random import RandomNetwork
 
 FOLDER = Path(sys.argv[1], "fusion")
@@ -153,6 +154,12 @@ def long_sums(g):
     return g.op("Relu", g.op("Add", g.same(g.same("x", 40), 200, group=2), "x"))
 
 
+@pattern(CONV, CONV, TRANSPOSED, channels=64, sizes=[(2, 9, 11)])
+def whole_steps_of_channels(g):
+    y = g.conv(g.same("x", 64), 32, (2, 3), dilations=[2, 1], pads=[0, 2, 1, 0], group=2)
+    return g.conv(y, 3, (3, 3), strides=[2, 2], transposed=True)
+
+
 @pattern(CONV, CONV)
 def upsample_add(g):
     coarse = g.enlarge(g.same("x", 12, stride=2), coordinate_transformation_mode="asymmetric", nearest_mode="floor")
@@ -195,7 +202,7 @@ def read_by_a_subgraph(g):
 @pattern(CONV)
 def constants_that_are_not_per_channel(g):
     y = g.conv("x", 10)
-    return [g.op("Mul", y, np.arange(10)), g.op("Add", y, np.ones((1, 1, 1, 1, 1))), g.op("Div", 1e-4, y)]
+    return [g.op("Mul", y, np.arange(10)), g.op("Add", y, np.ones((1, 1, 1, 1, 1))), g.op("Div", 1, g.op("Exp", y))]
 
 
 pattern(name="computed_weights")(lambda g: g.op("Conv", "x", g.op("Abs", g.weights((4, 8, 1, 1), 8))))
@@ -207,9 +214,19 @@ def one_dimensional(g):
     return g.op("Conv", g.op("Reshape", "x", g.integers([0, 0, -1])), g.weights((4, 8, 3), 24))
 
 
+for half in (False, True):
+    g = Graph(64, half=half)
+    y = g.conv(g.op("Relu", g.same("x", 256)), 200, (3, 2), group=2, dilations=[2, 1], pads=[1, 0, 3, 1])
+    y = g.op("Relu", g.op("Add", g.conv(g.same(y, 136), 64), "x"))
+    outputs = [g.conv(y, 36, (4, 4), strides=[2, 2], pads=[1] * 4, transposed=True), g.same(y, 5, 5)]
+    model = g.model([g.same(output, 2, stride=2) for output in outputs], ["n", 64, "h", "w"])
+    save(f"tiles_{int(half)}", model, half, [(1, 64, 5, 7), (2, 64, 23, 19)])
+
 for seed in range(RANDOM_NETWORKS):
     half = seed % 4 == 3
     model, shapes = RandomNetwork(seed, half).build()
     save(f"random_{seed}", model, half, shapes)
 
+(FOLDER / "page.grey").write_bytes(render().tobytes())
+(FOLDER / "page.txt").write_text("\n".join(LINES))
 (FOLDER / "cases.txt").write_text("".join(lines))

@@ -19,7 +19,7 @@ VULKAN_LOADERS = {
         "libglvnd0": "libGLdispatch.so.0",
     }.items()
 }
-HOST_SCRIPTS = ["gpu_host.py", "export_models.py"]
+HOST_SCRIPTS = ["gpu_host.py", "export_models.py", "vision_networks.py"]
 
 
 def packed_onnxruntime(arch: int) -> Path:

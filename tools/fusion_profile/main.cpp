@@ -88,7 +88,7 @@ class Profiler {
                  launch.shape.grid.x, launch.shape.grid.y, launch.shape.block.x,
                  launch.shape.dynamic_shared_bytes >> 10, until - std::exchange(before, until),
                  microseconds({&launch, 1}, 8));
-      if (sweep && launch.name().starts_with("gemm")) try_tilings(launch);
+      if (sweep && is_gemm(launch.kernel)) try_tilings(launch);
     }
     fmt::print("{}: {} kernels in {:.1f} us\n", path, launches.size(), before);
   }
@@ -137,7 +137,7 @@ class Profiler {
     ok(driver().cuStreamEndCapture(stream_, &graph));
     ok(driver().cuGraphInstantiateWithFlags(&runnable, graph, 0));
     double best = 1e9;
-    for (int round = 0; round < 4 && (round < 2 || best < 500); ++round) {
+    for (int round = 0; round < 3; ++round) {
       const auto start = std::chrono::steady_clock::now();
       ok(driver().cuGraphLaunch(runnable, stream_));
       ok(driver().cuStreamSynchronize(stream_));
@@ -154,8 +154,9 @@ class Profiler {
     std::memcpy(&a, launch.arguments.data(), sizeof a);
     const auto precision = static_cast<Precision>(static_cast<int>(launch.kernel) % 3);
     const std::string product =
-        fmt::format("precision {} rows {} columns {} groups {} steps {} taps {}", static_cast<int>(precision), a.rows,
-                    a.columns.value, a.groups, a.steps, a.taps.value);
+        fmt::format("precision {} rows {} columns {} groups {} steps {} taps {} height {} width {} stride {}",
+                    static_cast<int>(precision), a.rows, a.columns.value, a.groups, a.steps, a.taps.value,
+                    a.positions_y.value, a.positions_x.value, a.x.stride);
     if (!swept_.insert(product).second) return;
     fmt::print("  sweep {}:", product);
     const double work = 1.0 * a.rows * a.columns.value * a.groups * a.steps;
@@ -163,8 +164,8 @@ class Profiler {
       std::vector<Launch> launches;
       Recorder recorder(gpu_->capabilities(), launches);
       enqueue_gemm(a, precision, t, recorder);
-      fmt::print(" {},{},{},{}={:.2f}", t.rows, t.columns, t.stages, t.splits,
-                 microseconds(launches, work > 5e7 ? 2 : 8));
+      fmt::print(" {},{},{},{},{:d}={:.2f}", t.rows, t.columns, t.stages, t.splits, t.patch,
+                 microseconds(launches, work > 5e7 ? 2 : 6));
     }
     fmt::print("\n");
   }

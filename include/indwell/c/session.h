@@ -55,8 +55,8 @@ typedef struct indwell_session_options {
   indwell_switch tf32; /* default: on */
   indwell_conv_search conv_search;
   indwell_switch conv_max_workspace; /* default: off */
-  indwell_switch nhwc;               /* default: on for fp16 convolutional models of fixed shape */
-  indwell_switch fusion;             /* indwell's own convolutions; default: on */
+  indwell_switch nhwc;               /* default: on for unfused fp16 convolutional models of fixed shape */
+  indwell_switch fusion;             /* indwell's own convolutions; default: on. ON on a CPU only describes them */
   indwell_graphs graphs;
   /* ON: loading on a GPU fails if any node but shape arithmetic would run on the CPU. */
   indwell_switch refuse_cpu_nodes;

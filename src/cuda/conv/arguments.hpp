@@ -14,7 +14,7 @@ constexpr int kChunkBytes = 16;
 constexpr int kStepChunks = 8;  // one step of a matrix product takes this many chunks from each row
 constexpr int kStepBytes = kChunkBytes * kStepChunks;
 constexpr int kColumnUnit = 32;  // tiles and packed weights are a multiple of this wide
-constexpr int kMostStages = 6;
+constexpr int kMostStages = 4;
 constexpr int kBlockThreads = 256;
 constexpr int kDepthwiseThreads = 128;
 constexpr int kDepthwiseStrip = 4;  // outputs side by side that one thread makes
@@ -77,6 +77,16 @@ struct Slide {
   int pad = 0;
 };
 
+/// Tiles that are rectangles of an image, and the patch of input under each.
+struct Patch {
+  Divisor tile_width;  // a multiple of 8
+  std::uint32_t tile_height = 0;
+  Divisor across;
+  Divisor down;
+  Divisor width;
+  std::uint32_t pixels = 0;
+};
+
 /// A convolution as a matrix product: a row for each window position, a column for each output channel.
 /// A transposed one has `phases` columns for each channel, which land on neighbouring pixels.
 struct GemmArguments {
@@ -87,6 +97,7 @@ struct GemmArguments {
   std::uint32_t pitch = 0;
   Slide y;
   Slide x;
+  bool pointwise = false;  // row i is pixel i
   std::uint32_t rows = 0;
   Divisor positions_y;
   Divisor positions_x;
@@ -114,6 +125,7 @@ struct GemmArguments {
   std::uint32_t stages = 2;
   std::uint32_t splits = 1;
   std::uint32_t split_steps = 0;
+  Patch patch;
   Epilogue epilogue;
 };
 

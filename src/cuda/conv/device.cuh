@@ -132,7 +132,7 @@ IW_DEVICE void store4(__half* at, float4 value) {
 
 /// Starts to copy a chunk to shared memory, or to zero it. `kReused` keeps it in L1 for the neighbouring taps.
 template <bool kReused>
-IW_DEVICE void copy_chunk(char* to, const char* from, bool present) {
+IW_DEVICE void copy_chunk(char* to, std::uintptr_t from, bool present) {
 #if __CUDA_ARCH__ >= 800
   const u32 address = static_cast<u32>(__cvta_generic_to_shared(to));
   const int bytes = present ? kChunkBytes : 0;
@@ -155,15 +155,13 @@ IW_DEVICE void commit_copies() {
 /// Waits until no more than `pending` committed groups of this thread's copies are in flight.
 IW_DEVICE void await_copies([[maybe_unused]] u32 pending) {
 #if __CUDA_ARCH__ >= 800
-  static_assert(kMostStages == 6);
+  static_assert(kMostStages == 4);
   if (pending == 0) {
     asm volatile("cp.async.wait_group 0;" ::: "memory");
   } else if (pending == 1) {
     asm volatile("cp.async.wait_group 1;" ::: "memory");
-  } else if (pending < 4) {
-    asm volatile("cp.async.wait_group 2;" ::: "memory");
   } else {
-    asm volatile("cp.async.wait_group 4;" ::: "memory");
+    asm volatile("cp.async.wait_group 2;" ::: "memory");
   }
 #endif
 }

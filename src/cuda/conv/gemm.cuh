@@ -5,82 +5,20 @@
 
 #include "cuda/conv/epilogue.cuh"
 #include "cuda/conv/multiply.cuh"
+#include "cuda/conv/rows.cuh"
 
 namespace iw::cuda::conv {
-
-struct Position {
-  u32 image;
-  u32 y;
-  u32 x;
-};
-
-IW_DEVICE Position position_of(const GemmArguments& a, u32 row) {
-  const u32 x = peel(row, a.positions_x);
-  const u32 y = peel(row, a.positions_y);
-  return {row, y, x};
-}
 
 IW_DEVICE Site site_of(const GemmArguments& a, const Position& at, u32 group, u32 column) {
   u32 phase = column;
   const u32 channel = group * a.group_outputs.value + peel(phase, a.group_outputs);
-  const bool exists = phase < a.phases;
+  const bool exists = at.valid && phase < a.phases;
   const u32 phase_x = peel(phase, a.phases_x);
   Site site = locate(a.epilogue, at.image, at.y * a.phases_y + phase - a.crop_y,
                      at.x * a.phases_x.value + phase_x - a.crop_x, channel);
   site.valid &= exists;
   return site;
 }
-
-/// Gathers one chunk of four rows of the tile for each step.
-template <typename T>
-class RowGatherer {
- public:
-  IW_DEVICE RowGatherer(const GemmArguments& a, u32 first_row, u32 group) : a_(a) {
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      const u32 row = first_row + threadIdx.x / kStepChunks + i * (blockDim.x / kStepChunks);
-      const Position at = position_of(a, row);
-      const int y = static_cast<int>(at.y) * a.y.stride - a.y.pad;
-      x_[i] = static_cast<int>(at.x) * a.x.stride - a.x.pad;
-      y_[i] = row < a.rows ? y : a.y.size;
-      const std::ptrdiff_t pixel = (static_cast<std::ptrdiff_t>(at.image) * a.y.size + y) * a.x.size + x_[i];
-      origin_[i] = reinterpret_cast<std::uintptr_t>(a.input) + (pixel * a.pitch + group * a.group_inputs) * sizeof(T);
-    }
-  }
-
-  IW_DEVICE void gather(char* tile, u32 step) const {
-    const u32 chunk = step * kStepChunks + threadIdx.x % kStepChunks;
-    char* to = tile + swizzled(threadIdx.x / kStepChunks, threadIdx.x % kStepChunks);
-    if (a_.taps.value == 1) return copy<false>(to, 0, 0, chunk * kChunkBytes, chunk < a_.chunks);
-    u32 run = chunk;
-    const u32 within = peel(run, a_.run);
-    u32 tap = peel(run, a_.taps);
-    const int dx = static_cast<int>(peel(tap, a_.taps_x)) * a_.x.dilation;
-    const int dy = static_cast<int>(tap) * a_.y.dilation;
-    const std::size_t offset =
-        static_cast<std::size_t>(static_cast<u32>(dy * a_.x.size + dx)) * static_cast<u32>(a_.pitch * sizeof(T)) +
-        (run * a_.run.value + within) * kChunkBytes;
-    copy<true>(to, dy, dx, offset, chunk < a_.chunks);
-  }
-
- private:
-  static constexpr int kRows = 4;
-
-  template <bool kReused>
-  IW_DEVICE void copy(char* to, int dy, int dx, std::size_t offset, bool exists) const {
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      const bool present = exists && inside(y_[i] + dy, a_.y.size) && inside(x_[i] + dx, a_.x.size);
-      copy_chunk<kReused>(to + i * blockDim.x * kChunkBytes, reinterpret_cast<const char*>(origin_[i] + offset),
-                          present);
-    }
-  }
-
-  const GemmArguments& a_;
-  std::uintptr_t origin_[kRows];  // may lie outside the tensor, in its padding
-  int y_[kRows];
-  int x_[kRows];
-};
 
 /// Weights are packed so that a thread's sums in each 16 columns are four neighbouring channels of two rows.
 IW_DEVICE float4 vector_of(const float* sums, int sixteen, int row) {
@@ -89,21 +27,22 @@ IW_DEVICE float4 vector_of(const float* sums, int sixteen, int row) {
 }
 
 template <typename T, int kColumns>
-IW_DEVICE void store_tile(const GemmArguments& a, float (&sums)[kColumns / 2], u32 row, u32 group, u32 column) {
+IW_DEVICE void store_tile(const GemmArguments& a, float (&sums)[kColumns / 2], const Position (&at)[2], u32 group,
+                          u32 column) {
   if (a.splits > 1) {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const std::size_t line = (static_cast<std::size_t>(blockIdx.y) * a.rows + row + 8 * r) * a.groups + group;
+      const u32 row = (at[r].image * a.positions_y.value + at[r].y) * a.positions_x.value + at[r].x;
+      const std::size_t line = (static_cast<std::size_t>(blockIdx.y) * a.rows + row) * a.groups + group;
 #pragma unroll
       for (int i = 0; i < kColumns / 16; ++i) {
-        if (row + 8 * r < a.rows && column + 16 * i < a.columns.value) {
+        if (at[r].valid && column + 16 * i < a.columns.value) {
           store4(a.partials + line * a.columns.value + column + 16 * i, vector_of(sums, i, r));
         }
       }
     }
     return;
   }
-  const Position at[2] = {position_of(a, row), position_of(a, row + 8)};
   const Site pixels[2] = {site_of(a, at[0], group, 0), site_of(a, at[1], group, 0)};
   // Shifting the sums down lets this loop stay rolled, so the epilogue's code is fetched once.
 #pragma unroll 1
@@ -121,17 +60,15 @@ IW_DEVICE void store_tile(const GemmArguments& a, float (&sums)[kColumns / 2], u
 #pragma unroll
       for (int i = 0; i < 4; ++i) sites[i] = site_of(a, at[i % 2], group, column + done + i / 2 * 16);
     }
-#pragma unroll
-    for (int i = 0; i < 4; ++i) sites[i].valid &= row + i % 2 * 8 < a.rows;
+
     finish<T>(a.epilogue, values, sites);
 #pragma unroll
     for (int i = 0; i + 16 < kColumns / 2; ++i) sums[i] = sums[i + 16];
   }
 }
 
-template <typename T, Math kMath, int kColumns>
+template <typename T, Math kMath, int kColumns, template <typename> class Rows>
 IW_DEVICE void gemm(const GemmArguments& a) {
-  const u32 tile_rows = blockDim.x / 2;
   u32 row_tile = blockIdx.x;
   u32 group = peel(row_tile, a.tiles);
   const u32 first_column = peel(group, a.group_tiles) * kColumns;
@@ -139,24 +76,27 @@ IW_DEVICE void gemm(const GemmArguments& a) {
   const u32 steps = min(a.split_steps, a.steps - first_step);
   const u32 own_column = first_column + threadIdx.x % 4 * 4;
 
+  constexpr u32 kStageBytes = kColumns * kStepBytes;
   char* const ring = shared_bytes();
-  const u32 stage_bytes = (kColumns + tile_rows) * kStepBytes;
+  const u32 own_byte = threadIdx.x * kChunkBytes;
   const u32 weight_bytes = min(static_cast<u32>(kColumns), a.columns.value - first_column) * kStepBytes;
-  const char* const weights =
-      static_cast<const char*>(a.weights) +
+  std::uintptr_t weights =
+      reinterpret_cast<std::uintptr_t>(a.weights) + own_byte +
       (static_cast<std::size_t>(group * a.steps + first_step) * a.columns.value + first_column) * kStepBytes;
-  const auto copy_weights = [&](char* stage, u32 step) {
-    const char* from = weights + static_cast<std::size_t>(step) * (a.columns.value * kStepBytes);
+  const auto load_weight_tile = [&](u32 stage) {
 #pragma unroll
     for (int i = 0; i < kColumns / 16; ++i) {
-      const u32 byte = (threadIdx.x + i * blockDim.x) * kChunkBytes;
-      if (byte < weight_bytes) copy_chunk<false>(stage + byte, from + byte, true);
+      const u32 byte = i * blockDim.x * kChunkBytes;
+      if (i % 2 == 0 && byte >= kStageBytes) break;
+      if (own_byte + byte < weight_bytes)
+        copy_chunk<false>(ring + stage * kStageBytes + own_byte + byte, weights + byte, true);
     }
+    weights += a.columns.value * kStepBytes;
   };
 
   const u32 ahead = a.stages - 1;
 #pragma unroll 1
-  for (u32 step = 0; step < min(ahead, steps); ++step) copy_weights(ring + step * stage_bytes, step);
+  for (u32 step = 0; step < min(ahead, steps); ++step) load_weight_tile(step);
   float sums[kColumns / 2];
 #pragma unroll
   for (int i = 0; i < kColumns / 16; ++i) {
@@ -170,33 +110,34 @@ IW_DEVICE void gemm(const GemmArguments& a) {
     s[4] = s[6] = bias.z;
     s[5] = s[7] = bias.w;
   }
-  const RowGatherer<T> rows(a, row_tile * tile_rows, group);
+  Rows<T> rows(a, ring + min(a.stages, a.split_steps) * kStageBytes, row_tile, group, first_step);
 
   await_inputs();
 #pragma unroll 1
   for (u32 step = 0; step < ahead; ++step) {
-    if (step < steps) rows.gather(ring + step * stage_bytes + kColumns * kStepBytes, first_step + step);
+    if (step < steps) rows.load(step);
     commit_copies();
   }
-  const u32 warp_row = threadIdx.x / 32 * 16;
   u32 current = 0;
-  u32 vacant = ahead * stage_bytes;
+  u32 vacant = ahead;
 #pragma unroll 1
   for (u32 step = 0; step < steps; ++step) {
     await_copies(ahead - 1);
     publish_copies();
     __syncthreads();
-    multiply<T, kMath, kColumns>(sums, ring + current + (kColumns + warp_row) * kStepBytes, ring + current, [&] {
+    multiply<T, kMath, kColumns>(sums, rows.next(current), ring + current * kStageBytes, [&] {
       if (step + ahead < steps) {
-        rows.gather(ring + vacant + kColumns * kStepBytes, first_step + step + ahead);
-        copy_weights(ring + vacant, step + ahead);
+        load_weight_tile(vacant);
+        rows.load(vacant);
       }
       commit_copies();
     });
     vacant = current;
-    current = current == ahead * stage_bytes ? 0 : current + stage_bytes;
+    current = current == ahead ? 0 : current + 1;
   }
-  store_tile<T, kColumns>(a, sums, row_tile * tile_rows + warp_row + threadIdx.x % 32 / 4, group, own_column);
+  const u32 row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+  const Position at[2] = {rows.position(row), rows.position(row + 8)};
+  store_tile<T, kColumns>(a, sums, at, group, own_column);
 }
 
 /// Adds up a split product in a fixed order, so that results repeat exactly.

@@ -13,16 +13,20 @@
   X(depthwise_##size##_##stride##_##rows##_f16, WindowArguments, kDepthwiseThreads, 4, \
     (depthwise<__half, size, stride, rows>))
 
-#define INDWELL_CONV_GEMM(X, columns, blocks)                                               \
-  X(gemm_##columns##_f32, GemmArguments, 256, blocks, (gemm<float, Math::kFloat, columns>)) \
-  X(gemm_##columns##_f16, GemmArguments, 256, blocks, (gemm<__half, Math::kHalf, columns>)) \
-  X(gemm_##columns##_tf32, GemmArguments, 256, blocks, (gemm<float, Math::kTf32, columns>))
+#define INDWELL_CONV_GEMM(X, name, Rows, columns, threads, blocks)                                      \
+  X(name##_##columns##_f32, GemmArguments, threads, blocks, (gemm<float, Math::kFloat, columns, Rows>)) \
+  X(name##_##columns##_f16, GemmArguments, threads, blocks, (gemm<__half, Math::kHalf, columns, Rows>)) \
+  X(name##_##columns##_tf32, GemmArguments, threads, blocks, (gemm<float, Math::kTf32, columns, Rows>))
+
+#define INDWELL_CONV_GEMMS(X, name, Rows)      \
+  INDWELL_CONV_GEMM(X, name, Rows, 32, 256, 3) \
+  INDWELL_CONV_GEMM(X, name, Rows, 64, 512, 1) \
+  INDWELL_CONV_GEMM(X, name, Rows, 96, 512, 1) \
+  INDWELL_CONV_GEMM(X, name, Rows, 128, 512, 1)
 
 #define INDWELL_CONV_KERNELS(X)                                                         \
-  INDWELL_CONV_GEMM(X, 32, 3)                                                           \
-  INDWELL_CONV_GEMM(X, 64, 2)                                                           \
-  INDWELL_CONV_GEMM(X, 96, 2)                                                           \
-  INDWELL_CONV_GEMM(X, 128, 2)                                                          \
+  INDWELL_CONV_GEMMS(X, gemm, GatheredRows)                                             \
+  INDWELL_CONV_GEMMS(X, gemm_patch, PatchRows)                                          \
   INDWELL_CONV_DEPTHWISE(X, 3, 1, 1)                                                    \
   INDWELL_CONV_DEPTHWISE(X, 3, 1, 2)                                                    \
   INDWELL_CONV_DEPTHWISE(X, 3, 2, 1)                                                    \
@@ -44,5 +48,9 @@ enum class Kernel : std::uint8_t {
   INDWELL_CONV_KERNELS(INDWELL_NAME)
 #undef INDWELL_NAME
 };
+
+constexpr bool is_gemm(Kernel kernel) {
+  return kernel <= Kernel::gemm_patch_128_tf32;
+}
 
 }  // namespace iw::cuda::conv

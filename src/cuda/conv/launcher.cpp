@@ -20,7 +20,7 @@ class GpuLauncher final : public Launcher {
  public:
   explicit GpuLauncher(Context& context) : capabilities_(context.capabilities()) {
     for (std::size_t i = 0; i < kNames.size(); ++i) {
-      const std::uint32_t shared_bytes = kNames[i].starts_with("gemm") ? capabilities_.shared_memory_cap : 0;
+      const std::uint32_t shared_bytes = is_gemm(static_cast<Kernel>(i)) ? capabilities_.shared_memory_cap : 0;
       functions_[i] = context.function(kernels::convolution, kNames[i], shared_bytes);
     }
     // Only code compiled for sm_90 or later waits for its inputs itself: see `await_inputs`.

@@ -13,8 +13,15 @@ IW_DEVICE u32 swizzled(u32 row, u32 chunk) {
   return row * kStepBytes + (chunk ^ (row % 8)) * kChunkBytes;
 }
 
+/// A warp's 16 rows: eight from each of two rows of a tile on.
+struct WarpRows {
+  const char* tile;
+  u32 upper;
+  u32 lower;
+};
+
 template <typename T, int kColumns>
-IW_DEVICE void multiply_plainly(float (&sums)[kColumns / 2], const char* rows, const char* columns) {
+IW_DEVICE void multiply_plainly(float (&sums)[kColumns / 2], const WarpRows& rows, const char* columns) {
   const u32 lane = threadIdx.x % 32;
   constexpr u32 kVectorBytes = 4 * sizeof(T);
 #pragma unroll 1
@@ -22,8 +29,8 @@ IW_DEVICE void multiply_plainly(float (&sums)[kColumns / 2], const char* rows, c
     const auto load = [byte](const char* tile, u32 row) {
       return load4(reinterpret_cast<const T*>(tile + swizzled(row, byte / kChunkBytes) + byte % kChunkBytes));
     };
-    const float4 upper = load(rows, lane / 4);
-    const float4 lower = load(rows, lane / 4 + 8);
+    const float4 upper = load(rows.tile, rows.upper + lane / 4);
+    const float4 lower = load(rows.tile, rows.lower + lane / 4);
 #pragma unroll
     for (int i = 0; i < kColumns / 4; ++i) {
       const float4 weights = load(columns + i / 2 * 8 * kStepBytes, lane % 4 * 2 + i % 2);
@@ -44,10 +51,11 @@ IW_DEVICE void load_matrices(u32 (&to)[4], const char* from) {
 }
 
 template <Math kMath>
-IW_DEVICE void load_rows(u32 (&to)[4][4], const char* rows) {
+IW_DEVICE void load_rows(u32 (&to)[4][4], const WarpRows& rows) {
   const u32 lane = threadIdx.x % 32;
+  const u32 row = (lane % 16 < 8 ? rows.upper : rows.lower) + lane % 8;
 #pragma unroll
-  for (int k = 0; k < 4; ++k) load_matrices(to[k], rows + swizzled(lane % 16, 2 * k + lane / 16));
+  for (int k = 0; k < 4; ++k) load_matrices(to[k], rows.tile + swizzled(row, 2 * k + lane / 16));
   if constexpr (kMath == Math::kTf32) {
     // Tensor cores would truncate, and that bias adds up over a deep network.
 #pragma unroll
@@ -92,7 +100,7 @@ IW_DEVICE void warpgroup_multiply(float (&s)[kColumns / 2], const u32 (&a)[4], s
 }
 
 template <Math kMath, int kColumns, typename Meanwhile>
-IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const char* rows, const char* columns,
+IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const WarpRows& rows, const char* columns,
                                         Meanwhile meanwhile) {
   u32 a[4][4];
   load_rows<kMath>(a, rows);
@@ -137,7 +145,7 @@ IW_DEVICE void warp_multiply(float* s, const u32 (&a)[4], u32 b0, u32 b1) {
 }
 
 template <Math kMath, int kColumns, typename Meanwhile>
-IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const char* rows, const char* columns,
+IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const WarpRows& rows, const char* columns,
                                         Meanwhile meanwhile) {
   const u32 lane = threadIdx.x % 32;
   u32 a[4][4];
@@ -167,7 +175,7 @@ IW_DEVICE void publish_copies() {
 
 /// Adds the product of this warp's `rows` and all `columns` to `sums`, and calls `meanwhile` once.
 template <typename T, Math kMath, int kColumns, typename Meanwhile>
-IW_DEVICE void multiply(float (&sums)[kColumns / 2], const char* rows, const char* columns, Meanwhile meanwhile) {
+IW_DEVICE void multiply(float (&sums)[kColumns / 2], const WarpRows& rows, const char* columns, Meanwhile meanwhile) {
 #ifdef __CUDA_ARCH__
   if constexpr (kMath == Math::kHalf || (kMath == Math::kTf32 && __CUDA_ARCH__ >= 800)) {
     multiply_on_tensor_cores<kMath, kColumns>(sums, rows, columns, meanwhile);

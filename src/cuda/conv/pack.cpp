@@ -25,6 +25,8 @@ class Packer {
     return static_cast<std::ptrdiff_t>(at);
   }
 
+  char* at(std::ptrdiff_t section) { return bytes_.data() + section; }
+
   template <typename T>
   void put(std::ptrdiff_t section, std::size_t index, T value) {
     std::memcpy(bytes_.data() + section + index * sizeof(T), &value, sizeof(T));
@@ -66,7 +68,22 @@ void pack_gemm(Layer& layer, const Constants& constants, Packer& packer) {
   const int outputs = layer.output.channels / layer.groups;
   const std::size_t window = static_cast<std::size_t>(layer.y.kernel) * layer.x.kernel;
   const std::size_t taps = static_cast<std::size_t>(gemm.kernel_y) * gemm.kernel_x;
-  const int elements = layer.chunk_elements();
+
+  // Where each input channel of a group lies in a row, at the first tap.
+  std::vector<std::size_t> places(gemm.group_inputs);
+  for (std::size_t input = 0; input < places.size(); ++input) {
+    const std::size_t run = static_cast<std::size_t>(gemm.run) * layer.chunk_elements();
+    places[input] = input / run * taps * run + input % run;
+  }
+  const std::size_t step_bytes = gemm.columns * kStepBytes;
+  const auto scatter = [&](char* row, std::size_t swizzle, std::size_t shift, const std::size_t* place,
+                           const float* from, auto convert) {
+    for (int input = 0; input < inputs; ++input) {
+      const auto value = convert(from[input * window]);
+      const std::size_t byte = (place[input] + shift) * sizeof value;
+      std::memcpy(row + byte / kStepBytes * step_bytes + (byte % kStepBytes ^ swizzle), &value, sizeof value);
+    }
+  };
 
   for (int output = 0; output < layer.output.channels; ++output) {
     const std::size_t group = output / gemm.group_outputs;
@@ -74,26 +91,20 @@ void pack_gemm(Layer& layer, const Constants& constants, Packer& packer) {
     for (int phase = 0; phase < gemm.phases_y * gemm.phases_x; ++phase) {
       packer.put(layer.bias_at, group * gemm.columns + column_of(phase), constants.bias[output]);
     }
-    const int first_input = output / outputs * inputs % gemm.group_inputs;
+    const std::size_t* const place = &places[output / outputs * inputs % gemm.group_inputs];
     for (std::size_t k = 0; k < window; ++k) {
       const Tap y = place_tap(layer, layer.y, gemm.kernel_y, static_cast<int>(k / layer.x.kernel));
       const Tap x = place_tap(layer, layer.x, gemm.kernel_x, static_cast<int>(k % layer.x.kernel));
       const std::size_t row = tile_row(column_of(y.phase * gemm.phases_x + x.phase));
-      const float* weight = &constants.weights[static_cast<std::size_t>(output) * inputs * window + k];
-      for (int input = first_input; input < first_input + inputs;) {
-        const int pixel_chunk = input / elements;
-        const std::size_t tap = y.index * gemm.kernel_x + x.index;
-        const std::size_t chunk = (pixel_chunk / gemm.run * taps + tap) * gemm.run + pixel_chunk % gemm.run;
-        const std::size_t line = (group * gemm.steps + chunk / kStepChunks) * gemm.columns + row;
-        std::size_t at = (line * kStepChunks + (chunk % kStepChunks ^ row % 8)) * elements + input % elements;
-        for (const int end = std::min((pixel_chunk + 1) * elements, first_input + inputs); input < end; ++input) {
-          if (layer.half) {
-            packer.put(layer.weights_at, at++, to_half(*weight));
-          } else {
-            packer.put(layer.weights_at, at++, layer.tf32 ? round_to_tf32(*weight) : *weight);
-          }
-          weight += window;
-        }
+      const auto write = [&](auto convert) {
+        scatter(packer.at(layer.weights_at) + group * gemm.steps * step_bytes + row * kStepBytes, row % 8 * kChunkBytes,
+                static_cast<std::size_t>(y.index * gemm.kernel_x + x.index) * gemm.run * layer.chunk_elements(), place,
+                &constants.weights[static_cast<std::size_t>(output) * inputs * window + k], convert);
+      };
+      if (layer.half) {
+        write([](float weight) { return to_half(weight); });
+      } else {
+        write([tf32 = layer.tf32](float weight) { return tf32 ? round_to_tf32(weight) : weight; });
       }
     }
   }

@@ -148,6 +148,8 @@ class Scheduler {
       positions.width = divide_up<std::int64_t>(size.width + a.crop_x, gemm.phases_x);
     }
     a.rows = item_count(static_cast<double>(positions.images) * positions.height * positions.width);
+    a.pointwise = gemm.kernel_y * gemm.kernel_x == 1 && a.y.stride * a.x.stride == 1 && a.y.pad + a.x.pad == 0 &&
+                  positions == input_size_;
     a.positions_y = divisor(positions.height);
     a.positions_x = divisor(positions.width);
     a.run = divisor(gemm.run);
@@ -175,7 +177,7 @@ class Scheduler {
   [[nodiscard]] std::optional<StripKernel> strip_kernel(const Size& size) const {
     const Axis &y = layer_.y, &x = layer_.x;
     if (layer_.kind != Kind::kDepthwise || y.kernel != x.kernel || y.dilation != 1 || x.dilation != 1) return {};
-    const bool busy = size.pixels() * pitch_ > std::int64_t{queue_.capabilities().multiprocessors} * 8192;
+    const bool busy = size.pixels() * pitch_ > std::int64_t{queue_.capabilities().multiprocessors} * 10000;
     const bool two_rows = y.stride == 1 && size.height > 1 && busy;
     if (x.kernel == 3 && x.stride == 1 && two_rows) return StripKernel{Kernel::depthwise_3_1_2_f32, 2};
     if (x.kernel == 5 && x.stride == 1 && two_rows) return StripKernel{Kernel::depthwise_5_1_2_f32, 2};

@@ -1,6 +1,7 @@
 #include "cuda/conv/tiling.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 namespace iw::cuda::conv {
@@ -8,41 +9,88 @@ namespace {
 
 using u32 = std::uint32_t;
 
-u32 shared_bytes(const Tiling& tiling, u32 steps) {
-  return std::min(tiling.stages, divide_up(steps, tiling.splits)) * (tiling.rows + tiling.columns) * kStepBytes;
+bool suits_patches(const GemmArguments& a) {
+  return a.taps.value > 1 && a.y.stride == 1 && a.x.stride == 1 && a.run.value == kStepChunks &&
+         std::max((a.y.kernel - 1) * a.y.dilation, (a.x.kernel - 1) * a.x.dilation) < 64;
+}
+
+/// What a tiling comes to for one product.
+struct Plan {
+  u32 row_tiles = 0;
+  u32 split_steps = 0;
+  u32 splits = 0;
+  u32 shared_bytes = 0;
+  u32 tile_width = 0;
+  u32 patch_width = 0;
+  u32 patch_pixels = 0;
+};
+
+/// Takes the rectangle that loads and multiplies least.
+void shape_patch(const GemmArguments& a, u32 rows, Plan& plan) {
+  const u32 images = a.rows / (a.positions_y.value * a.positions_x.value);
+  double least = std::numeric_limits<double>::infinity();
+  for (u32 width = 8; width <= rows; width *= 2) {
+    const u32 tiles = images * divide_up(a.positions_y.value, rows / width) * divide_up(a.positions_x.value, width);
+    const u32 patch_width = width + (a.x.kernel - 1) * a.x.dilation;
+    const u32 pixels = patch_width * (rows / width + (a.y.kernel - 1) * a.y.dilation);
+    if (const double cost = tiles * (4.0 * rows + pixels); cost < least) {
+      least = cost;
+      plan = {.row_tiles = tiles, .tile_width = width, .patch_width = patch_width, .patch_pixels = pixels};
+    }
+  }
+}
+
+Plan plan_of(const GemmArguments& a, const Tiling& t) {
+  Plan plan{.row_tiles = divide_up(a.rows, t.rows)};
+  if (t.patch) shape_patch(a, t.rows, plan);
+  const u32 unit = t.patch ? a.taps.value : 1;
+  plan.split_steps = divide_up(a.steps / unit, t.splits) * unit;
+  plan.splits = divide_up(a.steps, plan.split_steps);
+  const u32 stages = std::min(t.stages, plan.split_steps);
+  const u32 input_rows = t.patch ? (plan.split_steps > unit ? 2 : 1) * plan.patch_pixels : stages * t.rows;
+  plan.shared_bytes = (stages * t.columns + input_rows) * kStepBytes;
+  return plan;
 }
 
 double estimate(const GemmArguments& a, Precision precision, const Tiling& t, const Capabilities& gpu) {
-  const double blocks = 1.0 * divide_up(a.rows, t.rows) * divide_up(a.columns.value, t.columns) * a.groups * t.splits;
-  const double steps = divide_up(a.steps, t.splits);
-  const double turns =
-      static_cast<double>(divide_up<std::int64_t>(static_cast<std::int64_t>(blocks), gpu.multiprocessors));
-  const double resident =
-      std::min({turns, static_cast<double>(gpu.shared_memory_cap / shared_bytes(t, a.steps)), 512.0 / t.rows / 2});
-  const double work =
-      std::max((t.rows + t.columns) * 0.0018, t.rows * t.columns * (precision == Precision::kFloat ? 3e-4 : 2e-5));
-  const double latency = std::max(0.2, 0.6 / (t.stages - 1));
-  return std::max(turns * (steps * work + t.rows * t.columns * 5e-5), turns / resident * (steps * latency + 1.5)) +
-         (t.splits > 1 ? 2 + blocks * t.rows * t.columns * 4e-6 : 0);
+  const Plan plan = plan_of(a, t);
+  const double blocks = 1.0 * plan.row_tiles * divide_up(a.columns.value, t.columns) * a.groups * plan.splits;
+  const double steps = plan.split_steps;
+  const double turns = std::ceil(blocks / gpu.multiprocessors);
+  const double resident = std::min({turns, static_cast<double>(gpu.shared_memory_cap / plan.shared_bytes),
+                                    (t.columns == 32 ? 384.0 : 256.0) / t.rows});
+  const double work = t.rows * (t.patch ? 0.001 : 0.0026) + t.columns * 0.0007 +
+                      t.rows * t.columns * (precision == Precision::kFloat ? 3e-4 : 1.2e-5);
+  const double latency = work + (t.stages == 2 ? 0.24 : t.stages == 3 ? 0.14 : 0.135);
+  return std::max(turns * (steps * work + t.rows * (t.columns + 96) * 8e-5),
+                  std::ceil(turns / resident) * (steps * latency + 1.5 + t.columns * 0.012)) +
+         (plan.splits > 1 ? 1.2 + blocks * t.rows * t.columns * 1e-6 : 0);
 }
 
 }  // namespace
 
 std::vector<Tiling> tilings(const GemmArguments& product, const Capabilities& gpu) {
   std::vector<Tiling> all;
-  for (const u32 rows : {64, 128}) {
-    for (u32 columns = kColumnUnit; columns <= std::min(128U, product.columns.value); columns += kColumnUnit) {
-      const double tiles =
-          1.0 * divide_up(product.rows, rows) * divide_up(product.columns.value, columns) * product.groups;
-      for (const u32 splits : {1, 2, 3, 4, 8, 16}) {
-        if (splits > 1 && (3 * splits > product.steps || tiles * splits > 3 * gpu.multiprocessors)) break;
-        for (const u32 stages : {2, 3, 4, 6}) {
-          const Tiling tiling{rows, columns, stages, splits};
-          if (shared_bytes(tiling, product.steps) > gpu.shared_memory_cap) break;
-          all.push_back(tiling);
-          if (stages > divide_up(product.steps, splits)) break;
-        }
+  const auto add_splits = [&](Tiling t) {
+    u32 previous = 0;
+    for (const u32 splits : {1, 2, 3, 4, 8, 16}) {
+      t.splits = splits;
+      for (t.stages = 2; t.stages <= kMostStages && (!t.patch || t.stages <= product.taps.value); ++t.stages) {
+        const Plan plan = plan_of(product, t);
+        const double blocks = 1.0 * plan.row_tiles * divide_up(product.columns.value, t.columns) * product.groups;
+        if (splits > 1 && (plan.split_steps < 3 || blocks * plan.splits > 3 * gpu.multiprocessors)) return;
+        if (plan.splits == previous || plan.shared_bytes > gpu.shared_memory_cap) break;
+        all.push_back({t.rows, t.columns, t.stages, plan.splits, t.patch});
+        if (t.stages > plan.split_steps) break;
       }
+      previous = plan_of(product, t).splits;
+    }
+  };
+  for (u32 columns = kColumnUnit; columns <= std::min(128U, product.columns.value); columns += kColumnUnit) {
+    for (u32 rows = 64; rows <= (columns == kColumnUnit ? 128 : 256) && rows / 2 < std::max(product.rows, 64U);
+         rows *= 2) {
+      add_splits({.rows = rows, .columns = columns});
+      if (suits_patches(product)) add_splits({.rows = rows, .columns = columns, .patch = true});
     }
   }
   return all;
@@ -65,16 +113,25 @@ void enqueue_gemm(GemmArguments a, Precision precision, const Tiling& tiling, Qu
   a.tiles = divisor(a.group_tiles.value * a.groups);
   a.row_vectors = divisor(a.groups * a.columns.value / 4);
   a.stages = tiling.stages;
-  a.split_steps = divide_up(a.steps, tiling.splits);
-  a.splits = divide_up(a.steps, a.split_steps);
+  const Plan plan = plan_of(a, tiling);
+  a.split_steps = plan.split_steps;
+  a.splits = plan.splits;
+  if (tiling.patch) {
+    const u32 height = tiling.rows / plan.tile_width;
+    a.patch = {divisor(plan.tile_width),
+               height,
+               divisor(divide_up(a.positions_x.value, plan.tile_width)),
+               divisor(divide_up(a.positions_y.value, height)),
+               divisor(plan.patch_width),
+               plan.patch_pixels};
+  }
   const std::size_t vectors = std::size_t{a.rows} * a.row_vectors.value;
   if (a.splits > 1) a.partials = static_cast<float*>(queue.workspace(a.splits * vectors * 4 * sizeof(float)));
 
   const int width = static_cast<int>(tiling.columns / kColumnUnit) - 1;
   queue.launch(
-      variant(Kernel::gemm_32_f32, 3 * width + static_cast<int>(precision)),
-      {{divide_up(a.rows, tiling.rows) * a.tiles.value, a.splits}, {2 * tiling.rows}, shared_bytes(tiling, a.steps)},
-      &a);
+      variant(tiling.patch ? Kernel::gemm_patch_32_f32 : Kernel::gemm_32_f32, 3 * width + static_cast<int>(precision)),
+      {{plan.row_tiles * a.tiles.value, a.splits}, {2 * tiling.rows}, plan.shared_bytes}, &a);
   if (a.splits > 1) {
     queue.launch(variant(Kernel::join_splits_f32, precision == Precision::kHalf ? 1 : 0),
                  {{divide_up<u32>(static_cast<u32>(vectors), kBlockThreads)}, {kBlockThreads}}, &a);

@@ -11,10 +11,11 @@ namespace iw::cuda::conv {
 enum class Precision : std::uint8_t { kFloat, kHalf, kTf32 };
 
 struct Tiling {
-  std::uint32_t rows = 64;     // 64 or 128
+  std::uint32_t rows = 64;     // 64, 128 or 256
   std::uint32_t columns = 32;  // 32, 64, 96 or 128
   std::uint32_t stages = 2;
   std::uint32_t splits = 1;  // blocks that share each sum
+  bool patch = false;        // rectangles of an image in place of runs of positions
 };
 
 /// Those that fit the GPU and are worth weighing.

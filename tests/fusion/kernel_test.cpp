@@ -1,0 +1,118 @@
+// The kernels in all their tilings, against ONNX Runtime's CPU provider.
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <optional>
+
+#include "cases.hpp"
+#include "core/error.hpp"
+#include "cuda/conv/tiling.hpp"
+#include "emulator.hpp"
+
+namespace iw::test {
+namespace {
+
+using namespace cuda::conv;  // NOLINT(google-build-using-namespace)
+
+/// Runs each matrix product with the next of its tilings in place of the chosen one.
+class Retiler final : public Launcher {
+ public:
+  Retiler(std::unique_ptr<Launcher> gpu, std::size_t first) : gpu_(std::move(gpu)), first_(first * 7919) {}
+
+  [[nodiscard]] const cuda::Capabilities& capabilities() const override { return gpu_->capabilities(); }
+
+  void launch(Kernel kernel, const cuda::LaunchShape& shape, const void* arguments,
+              cuda::NativeStream stream) const override {
+    if (!is_gemm(kernel)) return gpu_->launch(kernel, shape, arguments, stream);
+    const auto& product = *static_cast<const GemmArguments*>(arguments);
+    // The workspace and the join are sized for the chosen number of splits.
+    std::vector<Tiling> all = tilings(product, capabilities());
+    std::erase_if(all, [&](const Tiling& other) { return other.splits != product.splits; });
+    const Tiling tiling = all.at((next_[product.weights]++ * 101 + first_) % all.size());
+    ProductQueue queue(*gpu_, product.partials, stream);
+    enqueue_gemm(product, static_cast<Precision>(static_cast<int>(kernel) % 3), tiling, queue);
+  }
+
+ private:
+  struct ProductQueue final : Queue {
+    ProductQueue(const Launcher& to, void* block, cuda::NativeStream on) : gpu(to), partials(block), stream(on) {}
+    [[nodiscard]] const cuda::Capabilities& capabilities() const override { return gpu.capabilities(); }
+    void* workspace(std::size_t /*bytes*/) override { return partials; }
+    void launch(Kernel kernel, const cuda::LaunchShape& shape, const void* arguments) override {
+      if (is_gemm(kernel)) gpu.launch(kernel, shape, arguments, stream);
+    }
+    const Launcher& gpu;
+    void* partials;
+    cuda::NativeStream stream;
+  };
+
+  std::unique_ptr<Launcher> gpu_;
+  std::size_t first_;
+  mutable std::map<const void*, std::size_t> next_;  // for each layer
+};
+
+TEST(Fusion, EmulatedTilingsGiveTheSameResults) {
+  const FusionCase model = fusion_cases("pattern_whole_steps").front();
+  const Array x = Array::random(model.shapes.front(), false, 1);
+  const std::vector<Array> expected = PlainSession(model).run(x);
+  for (const int multiprocessors : {1, 132}) {
+    const PlainSession fused(model, rewrite_case(model),
+                             std::make_unique<Retiler>(emulated_gpu({90, multiprocessors, 227 << 10}), 0));
+    for (int round = 0; round < 6; ++round) EXPECT_LT(worst_error(fused.run(x), expected), 5e-5) << round;
+  }
+}
+
+class FusedKernelsGpu : public testing::TestWithParam<bool> {
+ protected:
+  void SetUp() override {
+    try {
+      context_ = cuda::Context::primary(0);
+    } catch (const Error& error) {
+      ASSERT_EQ(std::getenv("INDWELL_REQUIRE_GPU"), nullptr) << error.what();
+      GTEST_SKIP() << error.what();
+    }
+    scope_.emplace(context_.get());
+  }
+
+  /// Runs `rounds` times over, with other tilings each time.
+  void expect_same_results(const FusionCase& model, int rounds) {
+    SCOPED_TRACE(model.name);
+    const bool tf32 = GetParam() && context_->capabilities().compute_capability >= 80;
+    const PlainSession original(model);
+    const PlainSession fused(model, rewrite_case(model, tf32),
+                             std::make_unique<Retiler>(load_kernels(*context_), ++seed_), true);
+    for (const Shape& shape : model.shapes) {
+      const Array x = Array::random(shape, model.half, seed_);
+      std::vector<Array> expected = original.run(x);
+      for (int round = 0; round < rounds; ++round) {
+        ASSERT_LT(worst_error(fused.run(x), expected), model.half || tf32 ? 1e-2 : 5e-5)
+            << testing::PrintToString(shape);
+      }
+    }
+  }
+
+ private:
+  cuda::ContextPtr context_;
+  std::optional<cuda::ContextScope> scope_;
+  std::uint32_t seed_ = 0;
+};
+
+TEST_P(FusedKernelsGpu, Patterns) {
+  for (const FusionCase& model : fusion_cases("pattern")) EXPECT_NO_THROW(expect_same_results(model, 2));
+}
+
+TEST_P(FusedKernelsGpu, RandomNetworks) {
+  for (const FusionCase& model : fusion_cases("random")) EXPECT_NO_THROW(expect_same_results(model, 4));
+}
+
+TEST_P(FusedKernelsGpu, EveryTiling) {
+  for (const FusionCase& model : fusion_cases("tiles")) EXPECT_NO_THROW(expect_same_results(model, 72));
+}
+
+INSTANTIATE_TEST_SUITE_P(Tf32, FusedKernelsGpu, testing::Bool());
+
+}  // namespace
+}  // namespace iw::test
