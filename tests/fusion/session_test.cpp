@@ -53,7 +53,8 @@ class FusionGpu : public testing::TestWithParam<int> {
     room.write({}, std::as_bytes(std::span(bytes)));
     std::vector<Array> outputs;
     const auto result = session.run({{port.name, indwell::Tensor(room, port.type, x.shape)}});
-    for (const auto& [name, tensor] : result.outputs) {
+    for (const auto& output : result.outputs) {
+      const indwell::Tensor& tensor = output.tensor;
       outputs.push_back(Array::from_bytes({tensor.shape().begin(), tensor.shape().end()}, tensor.buffer().read().data(),
                                           tensor.type() == indwell::Type::kFloat16));
     }
