@@ -7,6 +7,6 @@ set(CMAKE_CROSSCOMPILING_EMULATOR wine)
 
 # The compiler's runtime is linked in, so indwell.dll needs nothing beside it.
 set(CMAKE_EXE_LINKER_FLAGS_INIT -static)
-set(CMAKE_SHARED_LINKER_FLAGS_INIT -static)
+set(CMAKE_SHARED_LINKER_FLAGS_INIT "-static -Wl,--exclude-libs,ALL")
 set(CMAKE_MODULE_LINKER_FLAGS_INIT -static)
 set(CMAKE_CXX_FLAGS_INIT -Wa,-mbig-obj)

@@ -178,11 +178,13 @@ TEST_F(GpuVulkan, BadImportsAreExplainedAndLeaveTheHandleOpen) {
   };
   const long before = open_descriptors();
 
-  EXPECT_FAILS(INVALID_HANDLE, ("as Vulkan memory"), import(timeline.handle().fd, size));
-  EXPECT_FAILS(INVALID_HANDLE, ("as a Vulkan timeline semaphore"),
-               indwell::import_semaphore(device, {INDWELL_HANDLE_VULKAN_TIMELINE_SEMAPHORE_FD, memory.handle().fd}));
+  // The driver itself takes a timeline's descriptor for memory, and the reverse, so only the stated kind can tell.
+  EXPECT_FAILS(INVALID_HANDLE, ("timeline semaphore", "imports memory"),
+               indwell::import_buffer(device, {timeline.handle(), size}));
+  EXPECT_FAILS(INVALID_HANDLE, ("Vulkan memory", "imports a semaphore"),
+               indwell::import_semaphore(device, memory.handle()));
   EXPECT_FAILS(OUT_OF_BOUNDS, ("past the end"), import(memory.handle().fd, size, size - 8, 16));
-  EXPECT_FAILS(INVALID_HANDLE, ("that the allocation has"), import(memory.handle().fd, size + (1U << 30U)));
+  EXPECT_FAILS(INVALID_ARGUMENT, ("Check the size"), import(memory.handle().fd, size + (1U << 30U)));
   const int file = ::open(support::model_path("add_one").c_str(), O_RDONLY);
   EXPECT_FAILS(INVALID_HANDLE, ("a regular file"), import(file, size));
   close(file);
