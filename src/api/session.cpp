@@ -49,7 +49,7 @@ iw::ort::SessionOptions read_session_options(const indwell_session_options& give
           .conv_search = given.conv_search,
           .conv_max_workspace = read_switch(given.conv_max_workspace, false, "conv_max_workspace"),
           .nhwc = given.nhwc,
-          .fusion = read_switch(given.fusion, false, "fusion"),
+          .fusion = read_switch(given.fusion, true, "fusion"),
           .preview_fusion = given.fusion == INDWELL_ON,
           .graphs = given.graphs,
           .refuse_cpu_nodes = read_switch(given.refuse_cpu_nodes, false, "refuse_cpu_nodes"),

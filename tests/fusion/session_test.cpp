@@ -55,8 +55,8 @@ class FusionGpu : public testing::TestWithParam<int> {
     const auto result = session.run({{port.name, indwell::Tensor(room, port.type, x.shape)}});
     for (const auto& output : result.outputs) {
       const indwell::Tensor& tensor = output.tensor;
-      outputs.push_back(Array::from_bytes({tensor.shape().begin(), tensor.shape().end()}, tensor.buffer().read().data(),
-                                          tensor.type() == indwell::Type::kFloat16));
+      outputs.push_back(
+          Array::from_bytes(tensor.shape(), tensor.buffer().read().data(), tensor.type() == indwell::Type::kFloat16));
     }
     return outputs;
   }

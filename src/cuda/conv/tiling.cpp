@@ -9,6 +9,8 @@ namespace {
 
 using u32 = std::uint32_t;
 
+constexpr u32 kReservedBytes = 1024;  // of shared memory, by the driver for each block
+
 bool suits_patches(const GemmArguments& a) {
   return a.taps.value > 1 && a.y.stride == 1 && a.x.stride == 1 && a.run.value == kStepChunks &&
          std::max((a.y.kernel - 1) * a.y.dilation, (a.x.kernel - 1) * a.x.dilation) < 64;
@@ -52,19 +54,46 @@ Plan plan_of(const GemmArguments& a, const Tiling& t) {
   return plan;
 }
 
+std::int64_t blocks_of(const GemmArguments& a, const Tiling& t, const Plan& plan) {
+  return std::int64_t{plan.row_tiles} * divide_up(a.columns.value, t.columns) * a.groups * plan.splits;
+}
+
+/// Microseconds. The constants are a least-squares fit to indwell-fusion-profile's sweeps on an H200.
 double estimate(const GemmArguments& a, Precision precision, const Tiling& t, const Capabilities& gpu) {
   const Plan plan = plan_of(a, t);
-  const double blocks = 1.0 * plan.row_tiles * divide_up(a.columns.value, t.columns) * a.groups * plan.splits;
-  const double steps = plan.split_steps;
-  const double turns = std::ceil(blocks / gpu.multiprocessors);
-  const double resident = std::min({turns, static_cast<double>(gpu.shared_memory_cap / plan.shared_bytes),
-                                    (t.columns == 32 ? 384.0 : 256.0) / t.rows});
-  const double work = t.rows * (t.patch ? 0.001 : 0.0026) + t.columns * 0.0007 +
-                      t.rows * t.columns * (precision == Precision::kFloat ? 3e-4 : 1.2e-5);
-  const double latency = work + (t.stages == 2 ? 0.24 : t.stages == 3 ? 0.14 : 0.135);
-  return std::max(turns * (steps * work + t.rows * (t.columns + 96) * 8e-5),
-                  std::ceil(turns / resident) * (steps * latency + 1.5 + t.columns * 0.012)) +
-         (plan.splits > 1 ? 1.2 + blocks * t.rows * t.columns * 1e-6 : 0);
+  const double rows = t.rows / 64.0;
+  const double columns = t.columns / 32.0;
+  // What a step takes of a multiprocessor, and how long it takes a block that is alone there.
+  const double patch_rows = plan.patch_pixels / 64.0 / a.taps.value;
+  const double loading = t.patch ? 0.2123 * patch_rows + 0.0569 * rows : (a.pointwise ? 0.1063 : 0.1513) * rows;
+  const double work = loading + (precision == Precision::kFloat ? 0.4 : 0.0261) * rows * columns + 0.0012 * columns;
+  const double waiting = t.stages == 2 ? 0.1472 : t.stages == 3 ? 0.0123 : 0;
+  const double latency = (t.patch ? 0.1773 : a.pointwise ? 0.1599 : 0.2043) + 0.0545 * columns + waiting;
+  const auto longer = [](double x, double y) { return std::sqrt(x * x + y * y); };
+  const auto wave = [&](std::int64_t blocks) {
+    const auto n = static_cast<double>(blocks);
+    return n == 0 ? 0
+                  : plan.split_steps * longer(latency, n * work) +
+                        longer(2.166 + 0.0132 * columns, n * rows * (0.0 + 0.2453 * columns));
+  };
+
+  const std::int64_t turns = divide_up<std::int64_t>(blocks_of(a, t, plan), gpu.multiprocessors);
+  const std::int64_t resident =
+      std::min((gpu.shared_memory_cap + kReservedBytes) / (plan.shared_bytes + kReservedBytes),
+               (t.columns == kColumnUnit ? 384 : 256) / t.rows);
+  const std::int64_t waves = turns / resident;
+  const double sums = 1e-6 * a.rows * a.columns.value * a.groups;
+  const double joining = plan.splits > 1 ? 0.5429 + plan.splits * (1.0387 * sums + 0.0245) : 0;
+  return static_cast<double>(waves) * wave(resident) + wave(turns % resident) + joining;
+}
+
+/// A kernel that starts early has its blocks placed wherever room first comes free, so some multiprocessors would get
+/// two and others none. Asking for more shared memory than it needs lets each take only its share.
+u32 spreading_bytes(std::int64_t blocks, const Capabilities& gpu) {
+  if (gpu.compute_capability < 90) return 0;
+  const std::int64_t share = divide_up<std::int64_t>(blocks, gpu.multiprocessors);
+  const std::int64_t too_many = (gpu.shared_memory_cap + kReservedBytes) / (share + 1);
+  return static_cast<u32>(std::max<std::int64_t>(too_many - kReservedBytes + kStepBytes, 0));
 }
 
 }  // namespace
@@ -77,8 +106,8 @@ std::vector<Tiling> tilings(const GemmArguments& product, const Capabilities& gp
       t.splits = splits;
       for (t.stages = 2; t.stages <= kMostStages && (!t.patch || t.stages <= product.taps.value); ++t.stages) {
         const Plan plan = plan_of(product, t);
-        const double blocks = 1.0 * plan.row_tiles * divide_up(product.columns.value, t.columns) * product.groups;
-        if (splits > 1 && (plan.split_steps < 3 || blocks * plan.splits > 3 * gpu.multiprocessors)) return;
+
+        if (splits > 1 && (plan.split_steps < 3 || blocks_of(product, t, plan) > 3 * gpu.multiprocessors)) return;
         if (plan.splits == previous || plan.shared_bytes > gpu.shared_memory_cap) break;
         all.push_back({t.rows, t.columns, t.stages, plan.splits, t.patch});
         if (t.stages > plan.split_steps) break;
@@ -131,7 +160,10 @@ void enqueue_gemm(GemmArguments a, Precision precision, const Tiling& tiling, Qu
   const int width = static_cast<int>(tiling.columns / kColumnUnit) - 1;
   queue.launch(
       variant(tiling.patch ? Kernel::gemm_patch_32_f32 : Kernel::gemm_32_f32, 3 * width + static_cast<int>(precision)),
-      {{plan.row_tiles * a.tiles.value, a.splits}, {2 * tiling.rows}, plan.shared_bytes}, &a);
+      {{plan.row_tiles * a.tiles.value, a.splits},
+       {2 * tiling.rows},
+       std::max(plan.shared_bytes, spreading_bytes(blocks_of(a, tiling, plan), queue.capabilities()))},
+      &a);
   if (a.splits > 1) {
     queue.launch(variant(Kernel::join_splits_f32, precision == Precision::kHalf ? 1 : 0),
                  {{divide_up<u32>(static_cast<u32>(vectors), kBlockThreads)}, {kBlockThreads}}, &a);
