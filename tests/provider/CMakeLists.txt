@@ -22,3 +22,8 @@ foreach(name cuda.so.1 cudart.so.13 cublas.so.13 cublasLt.so.13 curand.so.10 cud
 endforeach()
 
 
+indwell_test_program(indwell-provider-checks checks indwell indwell-recording-driver)
+add_dependencies(indwell-provider-checks indwell-recording-runtime)
+set(environment "INDWELL_CUDA_DRIVER=$<TARGET_FILE:indwell-recording-driver>" "INDWELL_ONNXRUNTIME=${provider_folder}"
+                "INDWELL_LIBRARY_PATH=${stand_ins}" "LD_LIBRARY_PATH=${stand_ins}")
+set_tests_properties(indwell-provider-checks PROPERTIES ENVIRONMENT "${environment}")
