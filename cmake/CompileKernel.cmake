@@ -48,7 +48,7 @@ set(fatbin "${CACHE_DIR}/${name}-${key}.fatbin")
 file(MAKE_DIRECTORY "${CACHE_DIR}")
 file(LOCK "${fatbin}.lock")
 if(NOT EXISTS "${fatbin}")
-  execute_process(COMMAND "${NVCC}" ${flags} ${includes} ${targets} -fatbin -o "${fatbin}.part" "${SOURCE}"
+  execute_process(COMMAND "${NVCC}" ${flags} ${includes} ${targets} --threads=2 -fatbin -o "${fatbin}.part" "${SOURCE}"
                   COMMAND_ERROR_IS_FATAL ANY)
   file(RENAME "${fatbin}.part" "${fatbin}")
 endif()

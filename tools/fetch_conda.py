@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import tempfile
+from pathlib import Path
 
 import rattler
 
@@ -11,7 +12,7 @@ async def fetch(folder: str, specs: list[str]) -> None:
     virtual = rattler.VirtualPackage.detect()
     records = await rattler.solve(["conda-forge"], specs, virtual_packages=virtual)
     with tempfile.TemporaryDirectory() as cache:
-        await rattler.install(records, folder, cache_dir=cache, show_progress=sys.stderr.isatty())
+        await rattler.install(records, folder, cache_dir=Path(cache), show_progress=sys.stderr.isatty())
 
 
 if __name__ == "__main__":

@@ -51,6 +51,8 @@ class Host:
         self.env = {
             **os.environ,
             "INDWELL_REQUIRE_GPU": "1",
+            "PYTHONPATH": str(self.root / "python"),
+            "INDWELL_ONNXRUNTIME": str(self.root / "lib" / "indwell-runtime"),  # not one that this Python has
             "INDWELL_TEST_MODELS": str(self.models),
             "PATH": os.pathsep.join([str(self.root / "bin"), os.environ["PATH"], "/usr/local/cuda/bin"]),
             "LD_LIBRARY_PATH": os.pathsep.join(
@@ -81,6 +83,8 @@ class Host:
         if (runtime / "libonnxruntime.so").exists():
             return
         subprocess.run(["tar", "-I", "xz -T0", "-xf", BUNDLE / "onnxruntime.tar.xz", "-C", runtime], check=True)
+        for extra in BUNDLE.glob("*.extra.tar.xz"):
+            subprocess.run(["tar", "-I", "xz -T0", "-xf", extra, "-C", self.root], check=True)
         nvidia = importlib.util.find_spec("nvidia")
         for folder in (nvidia and nvidia.submodule_search_locations) or []:
             for library in [*Path(folder).glob("cu13/lib/*.so*"), *Path(folder).glob("cudnn/lib/*.so*")]:

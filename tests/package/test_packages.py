@@ -64,7 +64,7 @@ def test_abi_matches_the_record(installed):
 def test_installed_files_do_not_name_the_checkout(installed):
     files = [file for file in installed.rglob("*") if file.is_file()]
     assert "libindwell.so.0" in [file.name for file in files]
-    assert not [file for file in files if bytes(BUILD) in file.read_bytes() or bytes(DEPS) in file.read_bytes()]
+    assert not [file for file in files if bytes(ROOT) in file.read_bytes()]
 
 
 def test_installed_command(installed):

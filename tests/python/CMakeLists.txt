@@ -1,3 +1,5 @@
 if(INDWELL_BUILD_PYTHON)
   indwell_pytest(python "${CMAKE_CURRENT_SOURCE_DIR}")
+  add_test(NAME conformance COMMAND "${INDWELL_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/conformance.py" --jobs 1)
+  set_tests_properties(conformance PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python")
 endif()

@@ -1,6 +1,7 @@
 """Run the onnx package's backend tests. Fails if indwell fails a case that stock ONNX Runtime passes.
 
-On a GPU each case also runs three times on changed inputs, against a session with no graphs and no fusion.
+On a GPU each case also runs three times on changed inputs, against a session with no graphs and no fusion. Stock is
+the installed onnxruntime: if that lacks the CUDA provider it runs on the CPU, and passes cases that CUDA fails.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from onnx import numpy_helper
 
 SUITES = ["node", "simple", "pytorch-converted", "pytorch-operator"]
 CONTEXT_LOST = 15
+TIMED_OUT = 124
 RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 
@@ -77,7 +80,7 @@ def run_indwell(folder, device):
     import indwell
 
     options = {"device": device, "tf32": False, "intra_op_threads": 1}
-    session = indwell.Session(folder / "model.onnx", **options)
+    session = indwell.Session(folder / "model.onnx", **options, fusion=True)
     for feeds, expected in read_case(folder):
         compare(list(session.run(feeds).values()), expected)
         if session.device.is_gpu:
@@ -110,7 +113,9 @@ def run_stock(folder, device):
     onnxruntime.set_default_logger_severity(4)
     on_gpu = device != "cpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
     providers = [("CUDAExecutionProvider", {"use_tf32": 0})] if on_gpu else ["CPUExecutionProvider"]
-    session = onnxruntime.InferenceSession(folder / "model.onnx", providers=providers)
+    session = onnxruntime.InferenceSession(folder / "model.onnx", providers=providers, enable_fallback=0)
+    if on_gpu and "CUDAExecutionProvider" not in session.get_providers():
+        sys.exit("stock ONNX Runtime could not load its CUDA provider")
     for feeds, expected in read_case(folder):
         given = {name: stock_input(onnxruntime, value) for name, value in feeds.items()}
         if any(isinstance(like, np.ndarray) and like.dtype.type.__module__ == "ml_dtypes" for like in expected):
@@ -133,16 +138,18 @@ def serve(runner, device):
         print(json.dumps(verdict), flush=True)
 
 
-def run_all(who, folders, device, jobs):
+def run_all(who, folders, device, jobs, seconds):
     """In other processes, so that a crash loses one case."""
+
+    deadline = time.monotonic() + seconds
 
     def run_share(share):
         verdicts = {}
-        while rest := share[len(verdicts) :]:
-            command = [sys.executable, __file__, "--device", device, "--serve", who]
+        while (rest := share[len(verdicts) :]) and (left := deadline - time.monotonic()) > 0:
+            command = ["timeout", f"{left:.2f}", sys.executable, __file__, "--device", device, "--serve", who]
             done = subprocess.run(command, input="\n".join(map(str, rest)), capture_output=True, text=True)
             answers = [json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"')]
-            if done.returncode != 0 or not answers:
+            if done.returncode != TIMED_OUT and (done.returncode != 0 or not answers):
                 answers.append({"error": f"crashed ({done.returncode}): {done.stderr[-300:]}"})
             verdicts |= dict(zip(rest, answers, strict=False))
         return verdicts
@@ -158,6 +165,7 @@ def main():
     parser.add_argument("--data", type=Path, default=Path(onnx.__file__).parent / "backend/test/data")
     parser.add_argument("--jobs", type=int, default=min(8, os.cpu_count()))
     parser.add_argument("--only", default="", help="run the cases with this in their name")
+    parser.add_argument("--seconds", type=float, default=600, help="report what has run by then")
     parser.add_argument("--verbose", action="store_true", help="show the cases that both fail")
     parser.add_argument("--serve", choices=["indwell", "stock"], help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -167,18 +175,24 @@ def main():
     models = [model for suite in SUITES for model in sorted(options.data.glob(f"{suite}/*{options.only}*/model.onnx"))]
     if not models:
         return f"no cases in {options.data}"
-    ours = run_all("indwell", [model.parent for model in models], options.device, options.jobs)
+    ours = run_all("indwell", [model.parent for model in models], options.device, options.jobs, options.seconds)
     failed = sorted(folder for folder, verdict in ours.items() if "error" in verdict)
-    stock = run_all("stock", failed, options.device, options.jobs)
+    stock = run_all("stock", failed, options.device, options.jobs, options.seconds)
+    stock = {folder: stock.get(folder, {}) for folder in failed}
     for suite in SUITES:
         verdicts = [verdict for folder, verdict in ours.items() if folder.parent.name == suite]
         passed = [verdict["replayed"] for verdict in verdicts if "error" not in verdict]
         print(f"{suite}: {len(passed)} of {len(verdicts)} pass, {sum(passed)} with replays")
-    faults = [folder for folder in failed if "error" not in stock[folder] or ours[folder]["error"].startswith("crash")]
+    crashed = {
+        folder for side in (ours, stock) for folder in failed if side[folder].get("error", "").startswith("crash")
+    }
+    faults = [folder for folder in failed if "error" not in stock[folder] or folder in crashed]
     for folder in failed if options.verbose else faults:
         print(f"{folder.name}\n  indwell: {ours[folder]['error']}\n  stock:   {stock[folder].get('error', 'passes')}")
-    print(f"{len(faults)} crash, or fail where stock ONNX Runtime passes")
-    return 1 if faults else 0
+    print(
+        f"{len(faults)} crash, or fail where stock ONNX Runtime passes; {len(models) - len(ours)} did not run in time"
+    )
+    return 1 if faults or len(ours) < len(models) else 0
 
 
 if __name__ == "__main__":

@@ -84,6 +84,14 @@ def test_dlpack_shares_memory_and_keeps_it_alive():
     assert_array_equal(view, X)
 
 
+def test_state(device):
+    session = indwell.Session(ADD_ONE, device)
+    given, zeros = session.create_state({"y": "x"}, {"x": X}), session.create_state({"y": "x"})
+    assert [session.run({}, state=state)["y"][0] for state in (given, zeros, given)] == [2, 1, 3]
+    given.reset()
+    assert session.run({}, state=given)["y"][0] == 2
+
+
 def test_values(device):
     def run(name, **inputs):
         return indwell.Session(MODELS / f"value_{name}.onnx", device).run(inputs)
@@ -178,10 +186,6 @@ def test_example_exits_cleanly_and_silently():
     example = Path(__file__).parents[2] / "examples/python/numpy_arrays.py"
     done = subprocess.run([sys.executable, example, ADD_ONE], capture_output=True, text=True, check=True)
     assert (done.stdout.startswith("y = [2. 3. 4. 5.]"), done.stderr) == (True, "")
-
-
-def test_conformance():
-    subprocess.run([sys.executable, Path(__file__).with_name("conformance.py")], check=True)
 
 
 @needs_gpu

@@ -23,11 +23,17 @@ def default_jobs() -> int:
     return int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
 
 
+def own_architectures() -> dict[str, str]:
+    """Each architecture takes about a minute to compile, so a build for this machine has only its own."""
+    own = ";".join(map(str, deps.gpu_architectures() or [90]))
+    return {"INDWELL_CUDA_ARCHS": os.environ.get("INDWELL_CUDA_ARCHS", own)}
+
+
 def configure(preset: str = "release") -> Path:
     deps.setup()
     folder = build_folder(preset)
     if not (folder / "build.ninja").exists():
-        run(deps.cmake_tool("cmake"), "--preset", preset, "--log-level=WARNING")
+        run(deps.cmake_tool("cmake"), "--preset", preset, "--log-level=WARNING", env=own_architectures())
     return folder
 
 
@@ -37,10 +43,12 @@ def build(targets: Sequence[str] = (), preset: str = "release", jobs: int | None
     return folder
 
 
-def test(preset: str = "release", jobs: int | None = None, only: str = "", cases: str = "") -> None:
-    folder = build(preset=preset, jobs=jobs)
+def test(targets: Sequence[str], preset: str, jobs: int | None, only: str, cases: str, onnxruntime: str) -> None:
+    folder = build(targets, preset, jobs)
     deps.install_packages({"qemu-user": "qemu-x86_64"})
     deps.wheels("plugin-provider", [deps.PLUGIN_PROVIDER])
     env = {**SANITIZER_OPTIONS, **({"GTEST_FILTER": cases} if cases else {})}
+    if onnxruntime:
+        env["INDWELL_ONNXRUNTIME"] = str(deps.onnxruntime(gpu=False, version=onnxruntime))
     options = ["--output-on-failure", "--no-tests=error", "--timeout", "900", "-j", str(jobs or default_jobs())]
     run(deps.cmake_tool("ctest"), "--test-dir", folder, *options, *(["-R", only] if only else []), env=env)

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from devtool import build, deps
+from devtool import build, bundle_bindings, deps
 from devtool.shell import BUILD, PYTHON, ROOT, TOOLS, DevError, run, say
 
 LIMIT_MIB = 60  # hosts take 64, and the checkout travels too
@@ -20,6 +20,7 @@ VULKAN_LOADERS = {
     }.items()
 }
 HOST_SCRIPTS = ["gpu_host.py", "export_models.py", "vision_networks.py"]
+LARGE_FILE = 64 << 10
 
 
 def packed_onnxruntime(arch: int) -> Path:
@@ -42,7 +43,7 @@ def copy_stripped(source: Path, target: Path) -> None:
 
 
 def stage(folder: Path, targets: Sequence[str], extras: Sequence[Path]) -> None:
-    programs = [path for path in BUILD.glob("bin/*") if not targets or path.name in targets]
+    programs = [path for path in BUILD.glob("bin/*") if not targets or {path.name, f"{path.name}-cli"} & {*targets}]
     for path in [*programs, *BUILD.glob("lib/*.so*")]:
         if path.is_file():
             copy_stripped(path, folder / path.relative_to(BUILD))
@@ -60,7 +61,16 @@ def stage(folder: Path, targets: Sequence[str], extras: Sequence[Path]) -> None:
     (folder / "commit").write_text(run("git", "describe", "--always", "--dirty", capture=True).strip())
 
 
-def bundle(output: Path, targets: Sequence[str], extras: Sequence[Path], arch: int, jobs: int | None) -> None:
+def bundle(
+    output: Path,
+    targets: Sequence[str],
+    extras: Sequence[Path],
+    arch: int,
+    jobs: int | None,
+    *,
+    python: str,
+    csharp: bool,
+) -> None:
     build.build([*targets, "indwell-test-models"] if targets else [], jobs=jobs)
     output.mkdir(parents=True, exist_ok=True)
     shutil.copy(packed_onnxruntime(arch), output)
@@ -68,6 +78,16 @@ def bundle(output: Path, targets: Sequence[str], extras: Sequence[Path], arch: i
         shutil.copy(TOOLS / script, output)
     with tempfile.TemporaryDirectory() as work:
         stage(Path(work), targets, extras)
+        for stale in output.glob("*.extra.tar.xz"):
+            stale.unlink()
+        if python:
+            shutil.copy(bundle_bindings.stage_python(Path(work), python, jobs), output)
+        if csharp:
+            shutil.copy(bundle_bindings.stage_csharp(Path(work)), output)
+        if python or csharp:  # there is no room for these too
+            for file in list(Path(work, "test-models").rglob("*")):
+                if file.is_file() and file.stat().st_size > LARGE_FILE:
+                    file.unlink()
         with tarfile.open(output / "build.tar.gz", "w:gz", compresslevel=4) as archive:
             archive.add(work, ".")
     size = sum(path.stat().st_size for path in output.iterdir()) / 2**20

@@ -39,6 +39,7 @@ CUDA_LIBRARIES = [
 ]
 VULKAN_HEADERS = "libvulkan-headers ==1.4.328.1"  # Debian's predate CUDA in Graphics
 PLUGIN_PROVIDER = "onnxruntime-ep-openvino==1.8.1"
+OLDEST_ARCHITECTURE = 75  # that CUDA 13 supports
 CMAKE = "cmake==3.31.6"
 
 # Debian package: a program or a file that shows it is there.
@@ -155,11 +156,20 @@ def onnxruntime(*, gpu: bool, version: str = ONNXRUNTIME) -> Path:
     return wheel_files(f"{package}-{version}", f"{package}=={version}", {libraries: r"\1"})
 
 
-def has_gpu() -> bool:
+def gpu_architectures() -> list[int]:
+    """Of this machine's GPUs: 90 for sm_90."""
     try:
-        return bool(ctypes.CDLL("libcuda.so.1").cuInit(0) == 0)
+        driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return False
+        return []
+    count, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    if driver.cuInit(0) != 0 or driver.cuDeviceGetCount(ctypes.byref(count)) != 0:
+        return []
+    found = set()
+    for device in range(count.value):
+        driver.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), device)
+        found.add(major.value * 10 + minor.value)
+    return sorted(arch for arch in found if arch >= OLDEST_ARCHITECTURE)
 
 
 def link_runtime(libraries: Sequence[Path]) -> None:
@@ -204,7 +214,7 @@ def setup() -> None:
     wheel_files("ocr-models", OCR_MODELS, {models: r"\1.onnx"})
     if not (shutil.which("nvcc") or Path("/usr/local/cuda/bin/nvcc").exists()):
         wheels("cuda-compiler", CUDA_COMPILER)
-    gpu = has_gpu()
+    gpu = bool(gpu_architectures())
     libraries = list(onnxruntime(gpu=gpu).iterdir())
     if gpu:
         libraries += wheels("cuda-libraries", CUDA_LIBRARIES).glob("nvidia/*/lib/*.so*")

@@ -4,13 +4,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from devtool import build, bundle, deps, lint, package, windows
+from devtool import build, bundle, deps, fuzz, lint, package, windows
 from devtool.shell import PYTHON, ROOT, TOOLS, DevError, run
 
 
 def demo(arguments: list[str]) -> None:
     build.build(["labels"])
-    run(PYTHON, TOOLS / "demo.py", *(arguments or [deps.photos()]), cwd=Path.cwd())
+    run(PYTHON, TOOLS / "demo.py", *(arguments or [str(deps.photos())]), cwd=Path.cwd())
 
 
 def model(folder: str, repository: str, files: list[str]) -> None:
@@ -52,9 +52,11 @@ def parser() -> argparse.ArgumentParser:
     command.set_defaults(action=lambda a: build.build(a.targets, a.preset, a.jobs))
 
     command = commands.add_parser("test", parents=[building], help="build, and run the tests")
+    command.add_argument("targets", nargs="*", metavar="TARGET", help="build only these")
     command.add_argument("-R", "--only", default="", metavar="REGEX", help="run only these test programs")
     command.add_argument("--filter", default="", metavar="PATTERN", help="run only these GoogleTest cases")
-    command.set_defaults(action=lambda a: build.test(a.preset, a.jobs, a.only, a.filter))
+    command.add_argument("--onnxruntime", default="", metavar="VERSION", help="test on this release, on the CPU")
+    command.set_defaults(action=lambda a: build.test(a.targets, a.preset, a.jobs, a.only, a.filter, a.onnxruntime))
 
     command = commands.add_parser("test-windows", help="cross-build with MinGW-w64, and run the tests under Wine")
     command.add_argument("-R", "--only", default="", metavar="REGEX", help="run only these test programs")
@@ -72,9 +74,15 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("targets", nargs="*", metavar="PROGRAM", help="build and pack only these (all)")
     command.add_argument("-o", "--output", type=Path, default=ROOT / ".bundle", help="folder to write (.bundle)")
     command.add_argument("--add", type=Path, action="append", default=[], metavar="PATH", help="pack this too")
+    command.add_argument("--python", default="", metavar="3.N", help="add the Python package, for this version")
+    command.add_argument("--csharp", action="store_true", help="add the C# programs and the .NET runtime")
     command.add_argument("--arch", type=int, default=90, help="the host's GPU architecture (%(default)s)")
     command.add_argument("-j", "--jobs", type=int)
-    command.set_defaults(action=lambda a: bundle.bundle(a.output.resolve(), a.targets, a.add, a.arch, a.jobs))
+    command.set_defaults(
+        action=lambda a: bundle.bundle(
+            a.output.resolve(), a.targets, a.add, a.arch, a.jobs, python=a.python, csharp=a.csharp
+        )
+    )
 
     command = commands.add_parser("package", help="build packages into dist/")
     command.add_argument("kind", nargs="?", choices=package.PACKAGES, help="(all)")
@@ -86,6 +94,12 @@ def parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("abi", help="add what is new in the C headers to the record of the ABI")
     command.set_defaults(action=lambda _: run(PYTHON, TOOLS / "abi.py", "update"))
+
+    command = commands.add_parser("fuzz", help="fuzz the parsers and the graph rewriter")
+    command.add_argument("target", nargs="?", choices=fuzz.TARGETS, help="(all)")
+    command.add_argument("--seconds", type=int, default=60, help="for each target (%(default)s)")
+    command.add_argument("-j", "--jobs", type=int)
+    command.set_defaults(action=lambda a: fuzz.fuzz([a.target] if a.target else [], a.seconds, a.jobs))
     return top
 
 

@@ -6,17 +6,27 @@ import tempfile
 from pathlib import Path
 
 from devtool import build, deps
-from devtool.shell import BUILD, PYTHON, ROOT, TOOLS, run
+from devtool.shell import PYTHON, ROOT, TOOLS, run
 
 DIST = ROOT / "dist"
 DOTNET = "dotnet-sdk ==8.0.408"
 DOTNET_OPTIONS = ["--configuration=Release", "--disable-build-servers", "--nologo", "--verbosity=quiet"]
 
 
+def build_for_release() -> Path:
+    """Apart from build/, whose kernels are only for this machine's GPU."""
+    deps.setup()
+    folder = ROOT / "build-package"
+    settings = ["-DINDWELL_BUILD_TESTS=OFF", "-DINDWELL_BUILD_PYTHON=OFF"]
+    run(deps.cmake_tool("cmake"), "--preset=release", "-B", folder, "--log-level=WARNING", *settings)
+    run("ninja", "-C", folder, "-j", str(build.default_jobs()))
+    return folder
+
+
 def archive() -> None:
-    build.build(["indwell", "indwell-cli"])
+    tree = build_for_release()
     with tempfile.TemporaryDirectory() as work:
-        run(deps.cmake_tool("cpack"), "--config", BUILD / "CPackConfig.cmake", "-B", work)
+        run(deps.cmake_tool("cpack"), "--config", tree / "CPackConfig.cmake", "-B", work)
         shutil.copy(next(Path(work).glob("*.tar.gz")), DIST)
 
 
@@ -39,12 +49,12 @@ def dotnet(*arguments: str | Path, cache: Path) -> None:
 
 
 def nuget() -> None:
-    build.build(["indwell"])
+    tree = build_for_release()
     version = re.findall(r"project\(indwell VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[0]
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         run(PYTHON, TOOLS / "abi.py", "csharp", work / "Native.g.cs")
-        run("strip", "-o", work / "libindwell.so", BUILD / "lib" / "libindwell.so")
+        run("strip", "-o", work / "libindwell.so", tree / "lib" / "libindwell.so")
         properties = f"-p:Version={version};Declarations={work}/Native.g.cs;NativeLibrary={work}/libindwell.so"
         project = ROOT / "bindings" / "csharp" / "Indwell"
         dotnet("pack", project, *DOTNET_OPTIONS, properties, "--artifacts-path", work, "-o", DIST, cache=work / "cache")
@@ -69,6 +79,6 @@ def package(kinds: list[str]) -> None:
 
 
 def test_packages(only: str) -> None:
-    build.build(["indwell", "indwell-cli", "indwell-test-models"])
+    build.build(["indwell-test-models"])
     options = ["-q", "-p", "no:cacheprovider", "--durations=5", "-k", only]
     run(PYTHON, "-m", "pytest", *options, ROOT / "tests" / "package", env={"PYTHONPATH": str(TOOLS)})

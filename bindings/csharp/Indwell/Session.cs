@@ -24,17 +24,18 @@ public sealed class Session : Handle<indwell_session>
 
     /// <summary>Returns once the work is queued; with no stream, once it is done. An output whose tensor is null goes to
     /// a pooled buffer, as all do when none is named.</summary>
-    public RunResult Run(DeviceStream? stream, (string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[]? outputs = null) =>
-        Submit(stream, inputs, outputs ?? AllOutputs(), warmUp: false);
+    public RunResult Run(DeviceStream? stream, (string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[]? outputs = null,
+        State? state = null) => Submit(stream, inputs, outputs ?? AllOutputs(), state, warmUp: false);
 
-    public RunResult Run((string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[]? outputs = null) => Run(null, inputs, outputs);
+    public RunResult Run((string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[]? outputs = null, State? state = null) =>
+        Run(null, inputs, outputs, state);
 
     /// <summary>Queues the run on this thread, and completes when it is done.</summary>
     public async Task<RunResult> RunAsync(DeviceStream stream, (string Name, Tensor Tensor)[] inputs,
-        (string Name, Tensor? Tensor)[]? outputs = null, CancellationToken cancellation = default)
+        (string Name, Tensor? Tensor)[]? outputs = null, State? state = null, CancellationToken cancellation = default)
     {
         cancellation.ThrowIfCancellationRequested();
-        var result = Run(stream, inputs, outputs);
+        var result = Run(stream, inputs, outputs, state);
         try
         {
             using var done = stream.Record();
@@ -49,8 +50,23 @@ public sealed class Session : Handle<indwell_session>
     }
 
     /// <summary>Plans and captures, so that the first run with these arguments replays. Writes no output.</summary>
-    public Report WarmUp(DeviceStream? stream, (string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[]? outputs = null) =>
-        Submit(stream, inputs, outputs ?? [], warmUp: true).Report;
+    public Report WarmUp(DeviceStream? stream, (string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[]? outputs = null,
+        State? state = null) => Submit(stream, inputs, outputs ?? [], state, warmUp: true).Report;
+
+    /// <summary>Name the state in each run, and leave its inputs out.</summary>
+    public unsafe State CreateState(params Feedback[] feedbacks)
+    {
+        using var call = new CallScope();
+        var native = Array.ConvertAll(feedbacks, feedback => new indwell_feedback
+        {
+            output = call.Utf8(feedback.Output),
+            input = call.Utf8(feedback.Input),
+            initial = feedback.Initial?.ToNative(call) ?? default,
+        });
+        indwell_state* state;
+        Check(indwell_state_create(call.Use(this), call.Pin(native), (ulong)native.Length, (ulong)sizeof(indwell_feedback), &state));
+        return new(state);
+    }
 
     public unsafe string? GetMetadata(string key)
     {
@@ -104,7 +120,8 @@ public sealed class Session : Handle<indwell_session>
 
     (string, Tensor?)[] AllOutputs() => Outputs.Select(port => (port.Name, (Tensor?)null)).ToArray();
 
-    unsafe RunResult Submit(DeviceStream? stream, (string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[] outputs, bool warmUp)
+    unsafe RunResult Submit(DeviceStream? stream, (string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[] outputs,
+        State? state, bool warmUp)
     {
         using var call = new CallScope();
         var sources = Array.ConvertAll(inputs, input => new indwell_input
@@ -123,6 +140,7 @@ public sealed class Session : Handle<indwell_session>
         {
             struct_size = (ulong)sizeof(indwell_run),
             stream = call.Use(stream),
+            state = call.Use(state),
             inputs = call.Pin(sources),
             input_count = (ulong)sources.Length,
             input_stride = (ulong)sizeof(indwell_input),

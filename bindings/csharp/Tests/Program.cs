@@ -31,6 +31,13 @@ Expect(session.Run([("x", x)], [("y", roomy.Slice(1, 5))])["y"].Shape is [4]);
 Expect(roomy.ToArray() is [9, 2, 3, 4, 5, 9]);
 session.WarmUp(stream, [("x", Tensor.Blank(ElementType.Float32, [4]))]);
 
+// State.
+using var sum = session.CreateState(new Feedback("y", "x", x));
+session.Run([], state: sum);
+Expect(session.Run([], state: sum)["y"].ToArray<float>()[0] == 3);
+sum.Reset();
+Expect(session.Run([], state: sum)["y"].ToArray<float>()[0] == 2);
+
 // Values.
 var words = device.Load(Path.Combine(args[0], "value_strings.onnx")).Run([("x", Value.Of(["é\0", ""], [2]))]);
 Expect(words.Values["y"].ToStrings() is ["é\0", "", "é\0", ""]);

@@ -1,7 +1,7 @@
 """Runs ONNX models inside applications that own the GPU."""
 
 from indwell import _core
-from indwell._core import Event, Report
+from indwell._core import Event, Report, State
 from indwell._device import Device, Stream
 from indwell._errors import Error
 from indwell._libraries import configure, diagnose
@@ -19,6 +19,7 @@ __all__ = [
     "Port",
     "Report",
     "Session",
+    "State",
     "Stream",
     "Tensor",
     "configure",

@@ -66,9 +66,9 @@ def byte_size(number: int, shape: Sequence[int]) -> int:
 
 def to_bytes(array: NDArray[Any], number: int) -> NDArray[np.uint8]:
     """A view if the array is laid out as ONNX's tensors are, else a copy."""
-    data = np.ascontiguousarray(array, DTYPES[number]).reshape(-1).view(np.uint8)
+    data: NDArray[np.uint8] = np.ascontiguousarray(array, DTYPES[number]).reshape(-1).view(np.uint8)
     if bits := PACKED_BITS.get(number):
-        return np.packbits(np.unpackbits(data[:, None], axis=1, count=bits, bitorder="little"), bitorder="little")
+        data = np.packbits(np.unpackbits(data[:, None], axis=1, count=bits, bitorder="little"), bitorder="little")
     return data
 
 
@@ -76,7 +76,7 @@ def from_bytes(data: NDArray[np.uint8], number: int, shape: Sequence[int]) -> ND
     if bits := PACKED_BITS.get(number):
         each = np.unpackbits(data, count=math.prod(shape) * bits, bitorder="little").reshape(-1, bits)
         data = np.packbits(each, axis=1, bitorder="little")
-    return data.view(DTYPES[number]).reshape(shape)
+    return np.reshape(data.view(DTYPES[number]), shape)
 
 
 def _encode(item: object) -> bytes:

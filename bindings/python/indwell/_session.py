@@ -110,7 +110,12 @@ class Session:
         self.outputs = [_port(port) for port in self._handle.outputs()]
 
     def run(
-        self, inputs: Mapping[str, Any], outputs: Iterable[str] | Mapping[str, Any] | None = None, *, stream: Any = None
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Iterable[str] | Mapping[str, Any] | None = None,
+        *,
+        stream: Any = None,
+        state: _core.State | None = None,
     ) -> Outputs:
         """Run the model. `outputs` names those wanted, or maps each to the array to write it in, or to None.
 
@@ -132,7 +137,9 @@ class Session:
         ]
         places = [(_checked(name), binding.output(name, given)) for name, given in targets.items()]
         try:
-            made, report = self._handle.run(binding.stream._handle if binding.stream else None, sources, places, False)
+            made, report = self._handle.run(
+                binding.stream._handle if binding.stream else None, sources, places, state, False
+            )
         finally:
             self._forward_log()
         ready = binding.stream.record() if binding.stream else None
@@ -158,9 +165,24 @@ class Session:
         """Plan and capture for inputs of these shapes, ahead of their first run."""
         types = {name: port.type for name, port in self._input_ports.items()}
         blanks = [(_checked(name), _core.Tensor.blank(types.get(name, 1), shape)) for name, shape in shapes.items()]
-        return self._handle.run(None if stream is None else self.device.wrap_stream(stream)._handle, blanks, [], True)[
-            1
-        ]
+        return self._handle.run(
+            None if stream is None else self.device.wrap_stream(stream)._handle, blanks, [], None, True
+        )[1]
+
+    def create_state(self, feedback: Mapping[str, str], initial: Mapping[str, Any] | None = None) -> _core.State:
+        """Feed outputs (the keys) to inputs of the next run. Name the state in each run, and leave those inputs out.
+
+        `initial` holds host arrays by input name. The rest start as zeros.
+        """
+        starts: dict[str, _core.Tensor] = {}
+        for name, given in (initial or {}).items():
+            if name not in feedback.values() or name not in self._input_ports:
+                raise ValueError(f"{name!r} has an initial value, but is not an input that is fed back")
+            array = _arrays.as_array(given, self._input_ports[name].type)
+            starts[name] = Tensor.from_numpy(self.device, array)._handle
+        return self._handle.create_state(
+            [(_checked(output), _checked(name), starts.get(name)) for output, name in feedback.items()]
+        )
 
     def describe(self) -> dict[str, Any]:
         """The producer, the metadata, the nodes left on the CPU, and whether runs can replay."""

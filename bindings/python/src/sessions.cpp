@@ -56,19 +56,30 @@ nb::list take_log(const Session& self) {
 }
 
 std::pair<std::vector<Item>, Report> run(const Session& self, const std::optional<Stream>& stream, const Inputs& given,
-                                         const Outputs& wanted, bool warm_up) {
+                                         const Outputs& wanted, const std::optional<indwell::State>& state,
+                                         bool warm_up) {
   std::vector<indwell::Input> inputs;
   for (const auto& input : given)
     std::visit([&](const auto& item) { inputs.emplace_back(input.first, item); }, input.second);
   std::vector<indwell::Output> outputs;
   for (const auto& [name, target] : wanted)
     outputs.push_back(target ? indwell::Output(name, *target) : indwell::Output(name));
-  if (warm_up) return {{}, self.session.warm_up(stream.value_or(Stream()), inputs, outputs)};
+  if (warm_up)
+    return {{}, self.session.warm_up(stream.value_or(Stream()), inputs, outputs, state.value_or(indwell::State()))};
 
-  const indwell::Result result = self.session.run(stream.value_or(Stream()), inputs, outputs);
+  const indwell::Result result =
+      self.session.run(stream.value_or(Stream()), inputs, outputs, {.state = state.value_or(indwell::State())});
   std::vector<Item> items;
   for (const auto& output : result.outputs) items.push_back(output.value ? Item(output.value) : Item(output.tensor));
   return {items, result.report};
+}
+
+indwell::State create_state(const Session& self,
+                            const std::vector<std::tuple<std::string, std::string, std::optional<Tensor>>>& given) {
+  std::vector<indwell::Feedback> feedbacks;
+  feedbacks.reserve(given.size());
+  for (const auto& [output, input, initial] : given) feedbacks.push_back({output, input, initial.value_or(Tensor())});
+  return self.session.create_state(feedbacks);
 }
 
 template <typename Enum>
@@ -120,9 +131,13 @@ void bind_sessions(nb::module_& module) {
       .def_ro("shape", &indwell::Port::shape)
       .def_ro("dimension_names", &indwell::Port::dimension_names);
 
+  nb::class_<indwell::State>(module, "State").def("reset", &indwell::State::reset, Unlocked());
+
   nb::class_<Session>(module, "Session")
       .def_static("load", load)
-      .def("run", run, nb::arg("stream").none(), nb::arg("inputs"), nb::arg("outputs"), nb::arg("warm_up"), Unlocked())
+      .def("run", run, nb::arg("stream").none(), nb::arg("inputs"), nb::arg("outputs"), nb::arg("state").none(),
+           nb::arg("warm_up"), Unlocked())
+      .def("create_state", create_state, Unlocked())
       .def("take_log", take_log)
       .def("inputs", [](const Session& self) { return self.session.inputs(); })
       .def("outputs", [](const Session& self) { return self.session.outputs(); })
