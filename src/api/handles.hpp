@@ -23,6 +23,9 @@ struct indwell_event : iw::api::Handle<iw::Event> {
 };
 struct indwell_buffer : iw::api::Handle<iw::Buffer> {
   using Handle::Handle;
+  static inline std::atomic<std::uint64_t> next_serial{0};
+  /// Unlike its address, never that of another handle.
+  const std::uint64_t serial = next_serial++;
 };
 struct indwell_value : iw::api::Handle<iw::ValuePtr> {
   using Handle::Handle;

@@ -1,5 +1,6 @@
 #include <cstddef>
 
+#include "api/fingerprint.hpp"
 #include "api/handles.hpp"
 #include "api/tensor.hpp"
 #include "cuda/trace.hpp"
@@ -105,6 +106,12 @@ void bind(const iw::Session& session, const indwell_run& run, iw::Request& reque
   request.check_complete();
 }
 
+void write_shape(indwell_tensor& tensor, indwell_type type, const iw::Shape& shape) {
+  tensor.type = type;
+  tensor.rank = static_cast<int32_t>(shape.rank());
+  std::ranges::copy(shape.dimensions(), tensor.shape);
+}
+
 void write_results(const iw::Session& session, const indwell_run& run, iw::Request& request) {
   const Array outputs(run.outputs, run.output_count, run.output_stride, "outputs");
   for (uint64_t i = 0; i < run.output_count; ++i) {
@@ -119,10 +126,45 @@ void write_results(const iw::Session& session, const indwell_run& run, iw::Reque
       tensor = {};
       tensor.buffer = new indwell_buffer(std::move(output.memory));
     }
-    tensor.type = session.info().outputs[output.port].type;
-    tensor.rank = static_cast<int32_t>(output.shape.rank());
-    std::ranges::copy(output.shape.dimensions(), tensor.shape);
+    write_shape(tensor, session.info().outputs[output.port].type, output.shape);
   }
+}
+
+iw::Outcome bind_and_run(iw::Session& session, iw::Operation& operation, const indwell_run& run,
+                         std::string_view fingerprint, bool warm_up) {
+  iw::Request request(session.info().inputs, session.info().outputs);
+  request.warm_up = warm_up;
+  request.fingerprint = fingerprint;
+  bind(session, run, request);
+  const iw::Outcome outcome =
+      run.state != nullptr ? run.state->object->run(session, operation, request) : session.run(operation, request);
+  operation.finish();
+  if (!warm_up) {
+    write_results(session, run, request);
+  } else if (session.device()->is_gpu()) {
+    operation.traffic().note_wait("a warm-up blocks");
+    operation.mark()->wait();
+  }
+  return outcome;
+}
+
+/// Binding costs as much as launching a small graph, so a loop that passes the same buffers again skips it.
+bool repeat(iw::Session& session, iw::Operation& operation, const indwell_run& run, std::string_view fingerprint) {
+  struct {
+    iw::Session& session;
+    iw::Operation& operation;
+    const indwell_run& run;
+  } const call{session, operation, run};  // one pointer to capture, which std::function holds without allocating
+  const auto on_output = [&call](std::size_t index, std::size_t port, const iw::Shape& shape) {
+    for (uint64_t i = 0; index == 0 && i < call.run.input_count; ++i)
+      call.operation.use(call.run.inputs[i].tensor.buffer->object);
+    indwell_output& output = call.run.outputs[index];
+    call.operation.use(output.tensor.buffer->object);
+    write_shape(output.tensor, call.session.info().outputs[port].type, shape);
+  };
+  if (fingerprint.empty() || !session.repeat(operation, fingerprint, on_output)) return false;
+  operation.finish();
+  return true;
 }
 
 indwell_error* execute(indwell_session* handle, const indwell_run* given, indwell_report* report, bool warm_up) {
@@ -134,20 +176,13 @@ indwell_error* execute(indwell_session* handle, const indwell_run* given, indwel
     iw::api::check_choice(run.reserved, 0, "reserved");
     if (report != nullptr) iw::api::check_struct_size(report->struct_size, "report");
 
-    iw::Request request(session.info().inputs, session.info().outputs);
-    request.warm_up = warm_up;
     iw::Operation operation(session.device(), iw::api::optional_stream(run.stream), iw::Operation::Kind::kRun);
-    bind(session, run, request);
-    const iw::Outcome outcome =
-        run.state != nullptr ? run.state->object->run(session, operation, request) : session.run(operation, request);
-    operation.finish();
-    if (warm_up && session.device()->is_gpu()) {
-      operation.traffic().note_wait("a warm-up blocks");
-      operation.mark()->wait();
-    }
+    const iw::api::Fingerprint fingerprint(run);
+    const iw::Outcome outcome = !warm_up && repeat(session, operation, run, fingerprint.bytes())
+                                    ? iw::Outcome{INDWELL_PATH_REPLAY}
+                                    : bind_and_run(session, operation, run, fingerprint.bytes(), warm_up);
     session.device()->memory().tick();
     if (run.trim == INDWELL_ON) session.device()->trim();
-    if (!warm_up) write_results(session, run, request);
 
     if (report == nullptr) return;
     const iw::Traffic& traffic = operation.traffic();

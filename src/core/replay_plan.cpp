@@ -23,6 +23,7 @@ std::shared_ptr<CachedGraph> ReplayPlan::find(const ScratchRegion& region, const
 void ReplayPlan::add(const std::shared_ptr<CachedGraph>& graph, Addresses addresses) {
   std::erase_if(variants_, [](const Variant& variant) { return variant.graph.expired(); });
   std::erase_if(sightings_, [&](const Sighting& sighting) { return sighting.addresses == addresses; });
+  for (Sighting& sighting : sightings_) sighting.count = std::min(sighting.count, 1U);
   variants_.push_back({std::move(addresses), graph});
   failed_captures_ = 0;
 }
@@ -48,7 +49,8 @@ bool ReplayPlan::note_addresses(const Addresses& addresses) {
   }
   const auto live = std::ranges::count_if(variants_, [](const Variant& variant) { return !variant.graph.expired(); });
   // A caller whose addresses each come back a few times, and then never again, would otherwise capture for ever.
-  const std::uint32_t needed = std::cmp_greater(live, kRecurringAddresses) ? 64 : 2;
+  // And one who warmed up expects replays, not a plain run for the sake of a better graph.
+  const std::uint32_t needed = std::cmp_greater(live, kRecurringAddresses) || has_pinned_graph() ? 64 : 2;
   return ++sightings_.back().count >= needed;
 }
 

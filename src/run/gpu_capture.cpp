@@ -8,8 +8,8 @@
 namespace iw {
 namespace {
 
-// What the driver holds for a graph, which no allocator sees. Measured on networks of 100 to 500 nodes.
-constexpr std::uint64_t kGraphBytesPerNode = 2048;
+// What the driver holds for a graph, which no allocator sees. Graphs of 400 nodes took 1.2 MiB each on an H200.
+constexpr std::uint64_t kGraphBytesPerNode = 3072;
 
 /// What cuBLAS has by default, so that it chooses the same kernels as in a plain run.
 std::uint64_t cublas_workspace_size(const cuda::Context& context) {

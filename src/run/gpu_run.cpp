@@ -69,6 +69,7 @@ GpuRun::GpuRun(GpuSession& session, Operation& operation, Request& request, Scra
       region_(lease.region()),
       targets_(targets),
       holds_lifecycle_(holds_lifecycle) {
+  session_.last_region_ = &region_;
   targets_.clear();
   operation_.drop_temporaries();
   cuda::wait_for(operation_.native(), operation_.id(), session_.last_run_);
@@ -194,8 +195,8 @@ Outcome GpuRun::replay(ReplayPlan& plan, std::shared_ptr<CapturedGraph> graph) {
     const Buffer& memory = request_.inputs[i].memory;
     if (graph->slots[i] != nullptr) operation_.copy(on_device(graph->slots[i], memory.size), memory);
   }
+  graph->executable->launch(operation_.native());
   const CapturedGraph& launched = *used_graphs_.emplace_back(std::move(graph));
-  launched.executable->launch(operation_.native());
   for (std::size_t i = 0; i < targets_.size(); ++i) {
     if (std::byte* slot = launched.slots[inputs + i]) operation_.copy(targets_[i], on_device(slot, targets_[i].size));
   }
@@ -204,10 +205,22 @@ Outcome GpuRun::replay(ReplayPlan& plan, std::shared_ptr<CapturedGraph> graph) {
 
   session_.device_->memory().graphs().touch(*used_graphs_.back());
   plan.note_replay();
+  offer_repeat(plan);
   session_.count(&RunCounters::replays);
   if (!via_slots) return {INDWELL_PATH_REPLAY, false, ""};
   return {INDWELL_PATH_REPLAY_VIA_SLOTS, false,
           "no graph holds these addresses: they are new, or not aligned to 32 bytes"};
+}
+
+void GpuRun::offer_repeat(ReplayPlan& plan) {
+  const Traffic& traffic = operation_.traffic();
+  if (request_.fingerprint.empty() || traffic.uploaded + traffic.downloaded + traffic.copied > 0) return;
+  GpuSession::LastReplay& last = session_.last_replay_;
+  last.fingerprint = request_.fingerprint;
+  last.output_ports.clear();
+  for (const BoundOutput& output : request_.outputs) last.output_ports.push_back(output.port);
+  last.graph = used_graphs_.back();
+  last.plan = &plan;
 }
 
 RunFacts GpuRun::run_plainly(ReplayPlan& plan) {

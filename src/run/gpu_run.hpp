@@ -24,6 +24,7 @@ class GpuRun {
   ~GpuRun();
 
   Outcome execute();
+  Outcome replay(ReplayPlan& plan, std::shared_ptr<CapturedGraph> graph);
 
  private:
   /// Blocks of the scratch region that stand in for tensors, for one layout.
@@ -63,7 +64,7 @@ class GpuRun {
   void copy_wired_outputs();
 
   std::shared_ptr<CapturedGraph> find_graph(const ReplayPlan& plan, const Addresses& addresses);
-  Outcome replay(ReplayPlan& plan, std::shared_ptr<CapturedGraph> graph);
+  void offer_repeat(ReplayPlan& plan);
   RunFacts run_plainly(ReplayPlan& plan);
   std::vector<ort::Produced> call_model(ReplayPlan& plan, ort::ProviderCall& call, const std::vector<ort::Feed>& feeds);
   void read_values(const std::vector<ort::Produced>& produced);

@@ -150,6 +150,32 @@ Outcome GpuSession::run(Operation& operation, Request& request) {
   return outcome;
 }
 
+ScratchSet::Lease GpuSession::lease_scratch(const Operation& operation) {
+  return device_->memory().scratch().lease(
+      {operation.id(), operation.stream_life(), &counters_, last_region_, last_run_.get()});
+}
+
+bool GpuSession::repeat(Operation& operation, std::string_view fingerprint, const Repeated& on_output) {
+  return device_->memory().with_room([&] {
+    const std::lock_guard lock(mutex_);
+    if (fingerprint != last_replay_.fingerprint) return false;
+    ScratchSet::Lease lease = lease_scratch(operation);
+    auto graph = last_replay_.graph.lock();
+    if (!graph || graph->evicted || graph->region != &lease.region()) return false;
+
+    // The graph holds every address itself, so the run has nothing to copy.
+    static const std::vector<Port> kNoPorts;
+    Request nothing(kNoPorts, kNoPorts);
+    std::vector<Buffer> no_targets;
+    GpuRun run(*this, operation, nothing, lease, no_targets, false);
+    run.replay(*last_replay_.plan, std::move(graph));
+    for (std::size_t i = 0; i < last_replay_.output_ports.size(); ++i) {
+      on_output(i, last_replay_.output_ports[i], last_replay_.plan->output_shapes[i]);
+    }
+    return true;
+  });
+}
+
 Outcome GpuSession::run_locked(Operation& operation, Request& request, std::vector<Buffer>& targets) {
   std::optional<cuda::BlockingSection> blocking;
   std::unique_lock alone(lifecycle_mutex(), std::defer_lock);
@@ -158,9 +184,7 @@ Outcome GpuSession::run_locked(Operation& operation, Request& request, std::vect
     alone.lock();
   }
   const std::lock_guard lock(mutex_);
-  ScratchSet::Lease lease = device_->memory().scratch().lease(
-      {operation.id(), operation.stream_life(), &counters_, last_region_, last_run_.get()});
-  last_region_ = &lease.region();
+  ScratchSet::Lease lease = lease_scratch(operation);
   const Outcome outcome = GpuRun(*this, operation, request, lease, targets, alone.owns_lock()).execute();
   if (!has_run_ && !has_run_.exchange(true)) watch_for_exit();
   return outcome;

@@ -10,6 +10,7 @@
 #include "core/replay_plan.hpp"
 #include "ort/redirects.hpp"
 #include "ort/session.hpp"
+#include "run/captured_graph.hpp"
 #include "run/gpu_heaps.hpp"
 #include "run/session.hpp"
 
@@ -29,6 +30,7 @@ class GpuSession final : public Session {
   [[nodiscard]] std::string replay_obstacle() const override { return obstacle_; }
   [[nodiscard]] bool uses_nhwc() const noexcept override { return model_->options().nhwc == INDWELL_ON; }
   Outcome run(Operation& operation, Request& request) override;
+  bool repeat(Operation& operation, std::string_view fingerprint, const Repeated& on_output) override;
 
   /// One plain run on zeros, to see that it can run. Every input's shape must be fixed.
   void rehearse();
@@ -51,6 +53,7 @@ class GpuSession final : public Session {
   };
 
   [[nodiscard]] FencePtr last_run() const noexcept override;
+  ScratchSet::Lease lease_scratch(const Operation& operation);
   Outcome run_locked(Operation& operation, Request& request, std::vector<Buffer>& targets);
   /// A copy that lives as long as the session. Reasons come from a small set, so this stays small.
   const char* keep_reason(std::string reason) { return reasons_.insert(std::move(reason)).first->c_str(); }
@@ -71,6 +74,12 @@ class GpuSession final : public Session {
   mutable std::mutex mutex_;  // held for a whole run, and guards the rest
   PlanTable plans_;
   std::string key_;
+  struct LastReplay {
+    std::string fingerprint;
+    std::vector<std::size_t> output_ports;
+    std::weak_ptr<CapturedGraph> graph;
+    ReplayPlan* plan = nullptr;  // alive unless the graph is evicted
+  } last_replay_;
   const ReplayPlan* last_planned_ = nullptr;
   const ScratchRegion* last_region_ = nullptr;
   FencePtr last_run_;

@@ -57,6 +57,8 @@ class Request {
   std::vector<BoundOutput> outputs;  // in the caller's
   /// Write no output, and capture now.
   bool warm_up = false;
+  /// See `Session::repeat`. Empty if the arguments have none.
+  std::string_view fingerprint;
 
  private:
   const std::vector<Port>& input_ports_;

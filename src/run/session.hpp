@@ -32,6 +32,13 @@ class Session {
 
   /// Queues the run on the operation, and leaves each output's shape and memory in the request.
   virtual Outcome run(Operation& operation, Request& request) = 0;
+  /// Is given each output's port and shape.
+  using Repeated = std::function<void(std::size_t output, std::size_t port, const Shape& shape)>;
+  /// A shortcut past all checks, for arguments that passed them last time. If the last run that replayed in place had
+  /// this fingerprint and its graph is still there, launches that again. Otherwise does nothing, and returns false.
+  virtual bool repeat(Operation& /*operation*/, std::string_view /*fingerprint*/, const Repeated& /*on_output*/) {
+    return false;
+  }
   /// Fills all but the driver's figures.
   void fill(indwell_memory_stats& stats);
 

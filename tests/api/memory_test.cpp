@@ -232,8 +232,7 @@ TEST_F(GpuMemory, TheDriverAgreesWithTheBudgetAlone) {
   const auto counted = static_cast<double>(captured.reserved - plain.reserved);
   const auto taken = static_cast<double>(plain.driver_free) - static_cast<double>(captured.driver_free);
   ASSERT_GT(captured.graphs_held, plain.graphs_held);
-  std::printf("graphs %d counted %.0f taken %.0f\n", int(captured.graphs_held - plain.graphs_held), counted, taken);
-  EXPECT_LE(taken, 1.5 * counted + 4 * kMiB);
+  EXPECT_LE(taken, 1.25 * counted);
 }
 
 }  // namespace

@@ -348,23 +348,24 @@ TEST_F(GpuReplay, LoadsAndCapturesBreakNoOtherThread) {
   EXPECT_GT(launches, 0);
 }
 
-TEST_F(GpuReplay, InvalidatedCapturesCostNoResult) {
-  const auto session = load("tables");
-  session.run({{"x", Floats{1, 2}}});
-  std::atomic<bool> stop = false;
-  std::jthread application([&] {
-    const support::InContext context(device);
-    while (!stop) CU_TRY(cuCtxSynchronize);
-  });
-  for (unsigned round = 0; round < 200; ++round) {
-    const Floats x = small_numbers(2 + round / 4, round);
-    EXPECT_NO_THROW(EXPECT_EQ(session.run(stream, {{"x", x}})[0].read<float>(stream).at(1), -x[1]));
+TEST_F(GpuReplay, RepeatedArgumentsAreStillCheckedWhenTheyChange) {
+  const auto session = load("copy");
+  const auto xs = device.create(Floats{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16});
+  const auto y = device.allocate<float>(8);
+  const auto run = [&](const indwell::Input& x) {
+    y.write(stream, Floats(8, 0));
+    return session.run(stream, {x}, {{"y", y}})[0].read<float>(stream);
+  };
+  for (unsigned round = 0; round < kRounds; ++round) {
+    for (unsigned again = 0; again < 4; ++again) EXPECT_EQ(run({"x", xs, {2}}), (Floats{1, 2}));
+    if (round == 3) device.trim();
+    EXPECT_FAILS(UNKNOWN_NAME, (), run({"z", xs, {2}}));
+    EXPECT_FAILS(TYPE_MISMATCH, (), run({"x", Tensor(xs, Type::kInt32, {2})}));
+    EXPECT_EQ(run({"x", xs, {3}}), (Floats{1, 2, 3}));
+    // Each slice is a new handle, often at the address of the last.
+    for (unsigned again = 0; again < 4; ++again)
+      EXPECT_EQ(run({"x", xs.slice(8 * (again / 3), 1)}), Floats{again < 3 ? 1.0F : 9.0F});
   }
-  stop = true;
-  application.join();
-  const Floats x(100, 1);
-  for (unsigned round = 0; round < kRounds; ++round) session.run(stream, {{"x", x}});
-  EXPECT_GT(session.stats().replays, 0U);
 }
 
 }  // namespace
