@@ -22,6 +22,7 @@ int parse_and_run(int argc, char** argv) {
   cli::Options options;
   CLI::App app("Runs ONNX models on the CPU or an NVIDIA GPU.", "indwell");
   app.set_version_flag("--version", indwell_get_version());
+  app.allow_windows_style_options(false);  // a path may begin with a slash there too
   app.require_subcommand(0, 1);
   auto* doctor = app.add_subcommand("doctor", "Show the libraries and GPUs found, and how to get what is missing");
   auto* inspect = app.add_subcommand("inspect", "Show a model's inputs, outputs and metadata");

@@ -32,6 +32,9 @@ indwell_glob(sources support/*.cpp support/*.c)
 if(sources)
   add_library(indwell_test_support OBJECT ${sources})
   target_link_libraries(indwell_test_support PRIVATE indwell_test_settings)
+  if(WIN32) # with dllimport, it could not link into the unit tests, which hold the library's code
+    target_compile_definitions(indwell_test_support PRIVATE INDWELL_BUILDING)
+  endif()
 endif()
 
 # indwell_test_program(<name> <folder> <library>...)

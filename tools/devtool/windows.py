@@ -80,7 +80,7 @@ def cross_build(targets: Sequence[str] = (), jobs: int | None = None, *, optimis
         f"-DCMAKE_CXX_FLAGS_RELEASE={shlex.join([*flags, '-include', str(precompiled_header(flags))])}",
         f"-DGTest_DIR={googletest(jobs) / 'lib/cmake/GTest'}",
     )
-    run("ninja", "-C", FOLDER, "-j", str(jobs), *targets)
+    run("ninja", "-C", FOLDER, "-k0", "-j", str(jobs), *targets)
     shutil.copytree(onnxruntime(), FOLDER / "bin" / "indwell-runtime", dirs_exist_ok=True)
     return FOLDER
 
