@@ -78,7 +78,7 @@ class Host:
         """Recreate the build tree, with ONNX Runtime and PyTorch's NVIDIA libraries where indwell looks for them."""
         runtime = self.root / "lib" / "indwell-runtime"
         runtime.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["tar", "-xf", BUNDLE / "build.tar.gz", "-C", self.root], check=True)
+        subprocess.run(["tar", "-xf", BUNDLE / "build.tar.xz", "-C", self.root], check=True)
         self.env["INDWELL_COMMIT"] = (self.root / "commit").read_text()
         if (runtime / "libonnxruntime.so").exists():
             return
@@ -123,8 +123,6 @@ class Host:
     def list_tests(self, pattern: str) -> list[tuple[Path, str]]:
         tests = []
         for program in sorted(self.root.glob("bin/*-tests")):
-            if program.name == "indwell-driver-tests":  # these replace the driver, so a GPU adds nothing
-                continue
             command = [str(program), "--gtest_list_tests", f"--gtest_filter={pattern}"]
             suite = ""
             for line in subprocess.check_output(command, env=self.env, text=True).splitlines():
