@@ -13,4 +13,6 @@ if(WIN32)
 endif()
 if(TARGET indwell_headless_vulkan)
   indwell_graphics_example(vulkan_frames indwell_headless_vulkan)
+  # The example uses no other driver, and Mesa's leak memory just by being loaded.
+  set_tests_properties(example-vulkan_frames PROPERTIES ENVIRONMENT "VK_LOADER_DRIVERS_SELECT=*nvidia*")
 endif()
