@@ -46,7 +46,7 @@ def git_url(tmp_path_factory):
     run("git", "init", "-b", "main", cwd=folder)
     run("git", "add", "-A", cwd=folder)
     run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "All", cwd=folder)
-    return folder.as_uri()
+    return f"file://localhost{folder}"  # pip wants a host
 
 
 def run_cmake_consumer(folder, *settings):

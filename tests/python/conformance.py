@@ -169,6 +169,8 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="show the cases that both fail")
     parser.add_argument("--serve", choices=["indwell", "stock"], help=argparse.SUPPRESS)
     options = parser.parse_args()
+    if options.serve == "stock" and "INDWELL_ONNXRUNTIME" in os.environ:
+        sys.path.insert(0, os.environ["INDWELL_ONNXRUNTIME"])  # the same release, if that names a folder of packages
     if options.serve:
         return serve(run_indwell if options.serve == "indwell" else run_stock, options.device)
 

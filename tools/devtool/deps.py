@@ -149,11 +149,11 @@ def onnxruntime_headers() -> Path:
     return once("onnxruntime-headers", [ONNXRUNTIME_HEADERS], fill)
 
 
-def onnxruntime(*, gpu: bool, version: str = ONNXRUNTIME) -> Path:
+def onnxruntime(*, gpu: bool) -> Path:
     """A folder of ONNX Runtime's libraries."""
     package = "onnxruntime-gpu" if gpu else "onnxruntime"
     libraries = r"onnxruntime/capi/(libonnxruntime(\.so[.\d]*|_providers_(shared|cuda)\.so))"
-    return wheel_files(f"{package}-{version}", f"{package}=={version}", {libraries: r"\1"})
+    return wheel_files(f"{package}-{ONNXRUNTIME}", f"{package}=={ONNXRUNTIME}", {libraries: r"\1"})
 
 
 def gpu_architectures() -> list[int]:
