@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
+#include <sstream>
 #include <thread>
 
 #ifdef _WIN32
@@ -170,14 +171,16 @@ int run_program(int argc, char** argv, const char* purpose, const std::vector<Op
 
   try {
     const auto device = indwell::Device::named(device_name, {.budget = std::uint64_t{budget} << 20U});
-    fmt::print(stderr, "Running on {}\n", device.is_gpu() ? device.info().name : "the CPU");
+    fmt::print(stderr, "Running on {}{}\n", device.is_gpu() ? device.info().name : "the CPU",
+               device.fallback_reason().empty() ? "" : " (`indwell doctor` says why no GPU is used)");
     const Worker worker = prepare(device);
     std::vector<Entry> entries = list_pictures(pictures);
     work_through(entries, device, worker, jobs != 0 ? jobs : (device.is_gpu() ? 4 : 2), json);
     if (std::ferror(stdout) != 0) throw std::runtime_error("cannot write to standard output");
     return std::ranges::all_of(entries, &std::string::empty, &Entry::problem) ? 0 : 1;
   } catch (const std::exception& error) {
-    fmt::print(stderr, "{}\n", printable(error.what()));
+    std::istringstream lines(error.what());
+    for (std::string line; std::getline(lines, line);) fmt::print(stderr, "{}\n", printable(line));
     return 1;
   }
 }

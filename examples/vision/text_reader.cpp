@@ -36,7 +36,9 @@ Box turned(Box box, int quarters) {
 /// The middle of a line, `width` wide at most.
 Box middle_of(const Box& box, std::int64_t width) {
   const float cut = std::max(1 - static_cast<float>(width) / static_cast<float>(line_width(box)), 0.0F) / 2;
-  const auto towards = [cut](Point from, Point to) { return Point{std::lerp(from.x, to.x, cut), std::lerp(from.y, to.y, cut)}; };
+  const auto towards = [cut](Point from, Point to) {
+    return Point{std::lerp(from.x, to.x, cut), std::lerp(from.y, to.y, cut)};
+  };
   return {towards(box[0], box[1]), towards(box[1], box[0]), towards(box[2], box[3]), towards(box[3], box[2])};
 }
 
@@ -89,8 +91,9 @@ std::filesystem::path find_model(const std::filesystem::path& folder, const std:
 
 TextModels load_text_models(const indwell::Device& device, const std::filesystem::path& folder) {
   const auto model_of = [](const indwell::Session& session) {
-    return
-        [session](const indwell::Stream& stream, const Tensor& input) { return session.run(stream, {{"", input}})[0]; };
+    return [session](const indwell::Stream& stream, const Tensor& input) {
+      return session.run(stream, {{"", input}})[0];
+    };
   };
   const indwell::Session recogniser = device.load(find_model(folder, "rec"));
   return {model_of(device.load(find_model(folder, "det"))), model_of(device.load(find_model(folder, "cls"))),
@@ -148,15 +151,20 @@ std::vector<Box> TextReader::detect(const indwell::Stream& stream, const indwell
 void TextReader::orient(const indwell::Stream& stream, const indwell::Image& page, std::vector<Box>& boxes) const {
   constexpr std::size_t kRows = 32;
   constexpr std::int64_t kWidth = 192;
+  std::vector<float> upside_down;  // how likely each line is to be
   for (std::size_t first = 0; first < boxes.size(); first += kRows) {
-    const std::span batch = std::span(boxes).subspan(first, std::min(kRows, boxes.size() - first));
     std::vector<Box> middles;  // a whole long line, squeezed to this width, is too often judged wrongly
-    for (const Box& box : batch) middles.push_back(middle_of(box, kWidth * 3 / 2));
-    const Tensor input = cut_out(stream, page, middles, round_up(static_cast<double>(batch.size()), 8), kWidth);
-    const std::vector<float> odds = models_.orient(stream, input).read<float>(stream);
-    for (std::size_t i = 0; i < batch.size(); ++i) {
-      if (odds.at(2 * i + 1) > 0.9F) batch[i] = turned(batch[i], 2);
+    for (const Box& box : std::span(boxes).subspan(first, std::min(kRows, boxes.size() - first))) {
+      middles.push_back(middle_of(box, kWidth * 3 / 2));
     }
+    const Tensor input = cut_out(stream, page, middles, round_up(static_cast<double>(middles.size()), 8), kWidth);
+    const std::vector<float> odds = models_.orient(stream, input).read<float>(stream);
+    for (std::size_t i = 0; i < middles.size(); ++i) upside_down.push_back(odds.at(2 * i + 1));
+  }
+  // A line that the model is unsure of lies as most do.
+  const bool most = 2 * std::ranges::count_if(upside_down, [](float odds) { return odds > 0.5F; }) > std::ssize(boxes);
+  for (std::size_t i = 0; i < boxes.size(); ++i) {
+    if (upside_down[i] > (most ? 0.1F : 0.9F)) boxes[i] = turned(boxes[i], 2);
   }
 }
 

@@ -1,6 +1,9 @@
 #include "image/staging.hpp"
 
+#include <cstring>
 #include <vector>
+
+#include "cuda/external.hpp"
 
 namespace iw::image {
 namespace {
@@ -32,16 +35,15 @@ void deliver(Operation& operation, const Buffer& target, const Buffer& staged) {
 void deliver_rows(Operation& operation, const Buffer& target, const Buffer& staged, std::uint64_t row_size,
                   std::uint64_t pitch) {
   if (staged.data == target.data || row_size == pitch) return deliver(operation, target, staged);
-  Buffer rows = staged;
-  std::vector<std::byte> downloaded;
-  if (target.space == Space::kPageable) {  // else every row would wait for the device
-    downloaded.resize(staged.size);
-    rows = {nullptr, downloaded.data(), staged.size, Space::kPageable};
-    operation.copy(rows, staged);
+  if (target.space == Space::kPinned) {
+    operation.note_work();
+    cuda::copy_rows({.data = target.data, .pitch = pitch}, {.data = staged.data, .pitch = pitch}, row_size,
+                    target.size / pitch + 1, operation.native());
+    return;
   }
-  for (std::uint64_t at = 0; at < target.size; at += pitch) {
-    operation.copy(target.slice(at, row_size), rows.slice(at, row_size));
-  }
+  std::vector<std::byte> rows(staged.size);
+  operation.copy({nullptr, rows.data(), rows.size(), Space::kPageable}, staged);
+  for (std::uint64_t at = 0; at < target.size; at += pitch) std::memcpy(target.data + at, &rows[at], row_size);
 }
 
 }  // namespace iw::image
