@@ -105,25 +105,21 @@ vision::TextModels::Model plain_model(const indwell::Device& cpu, const std::sha
   };
 }
 
-Trial stock_trial(const std::string& recogniser_search, bool alternative) {
-  const std::string name = "ocr-plain-" + recogniser_search;
-  const auto run = [=](const Turn& turn) -> Figures {
-    const auto load = [](const char* file, const std::string& search) {
-      return std::make_shared<Ort::Session>(
-          load_stock(model_path(file), {.mode = Mode::kPlain, .conv_search = search}));
-    };
-    const auto cpu = indwell::Device::cpu();
-    const auto recogniser = load("rec.onnx", recogniser_search);
-    const Ort::AllocatorWithDefaultOptions allocator;
-    const vision::TextModels models{
-        plain_model(cpu, load("det.onnx", "HEURISTIC")), plain_model(cpu, load("cls.onnx", recogniser_search)),
-        plain_model(cpu, recogniser),
-        recogniser->GetModelMetadata().LookupCustomMetadataMapAllocated("character", allocator).get()};
-    Figures figures = read_pages(turn, name, cpu, models);
-    figures["in_run_ms"] = time_in_runs.take_ms();
-    finish(figures);
+/// Each model has the convolution search that is fastest for it.
+Figures with_stock(const Turn& turn) {
+  const auto load = [](const char* file, const char* search) {
+    return std::make_shared<Ort::Session>(load_stock(model_path(file), {.mode = Mode::kPlain, .conv_search = search}));
   };
-  return {name, run, alternative};
+  const auto cpu = indwell::Device::cpu();
+  const auto recogniser = load("rec.onnx", "DEFAULT");
+  const Ort::AllocatorWithDefaultOptions allocator;
+  const vision::TextModels models{
+      plain_model(cpu, load("det.onnx", "HEURISTIC")), plain_model(cpu, load("cls.onnx", "DEFAULT")),
+      plain_model(cpu, recogniser),
+      recogniser->GetModelMetadata().LookupCustomMetadataMapAllocated("character", allocator).get()};
+  Figures figures = read_pages(turn, "ocr-plain", cpu, models);
+  figures["in_run_ms"] = time_in_runs.take_ms();
+  finish(figures);
 }
 
 std::size_t edit_distance(const std::string& a, const std::string& b) {
@@ -139,12 +135,7 @@ std::size_t edit_distance(const std::string& a, const std::string& b) {
 }
 
 Verdict judge(const Results& results) {
-  Verdict verdict{.figures = results.trials.at("ocr-indwell")};
-  for (const auto& [name, figures] : results.trials) {
-    if (!name.starts_with("ocr-plain")) continue;
-    if (verdict.baseline.empty() || figures.at("ms") < results.trials.at(verdict.baseline).at("ms"))
-      verdict.baseline = name;
-  }
+  Verdict verdict{.baseline = "ocr-plain", .figures = results.trials.at("ocr-indwell")};
   verdict.figures["baseline_ms"] = results.trials.at(verdict.baseline).at("ms");
   verdict.figures["baseline_in_run_ms"] = results.trials.at(verdict.baseline).at("in_run_ms");
   verdict.ratio = verdict.figures.at("baseline_ms") / verdict.figures.at("ms");
@@ -162,8 +153,7 @@ Verdict judge(const Results& results) {
   return verdict;
 }
 
-const Register kOcr{Case{
-    "ocr", 30, {{"ocr-indwell", with_indwell}, stock_trial("DEFAULT", false), stock_trial("HEURISTIC", true)}, judge}};
+const Register kOcr{Case{"ocr", 30, {{"ocr-indwell", with_indwell}, {"ocr-plain", with_stock}}, judge}};
 
 }  // namespace
 }  // namespace bench

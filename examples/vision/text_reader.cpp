@@ -91,9 +91,8 @@ std::filesystem::path find_model(const std::filesystem::path& folder, const std:
 
 TextModels load_text_models(const indwell::Device& device, const std::filesystem::path& folder) {
   const auto model_of = [](const indwell::Session& session) {
-    return [session](const indwell::Stream& stream, const Tensor& input) {
-      return session.run(stream, {{"", input}})[0];
-    };
+    return
+        [session](const indwell::Stream& stream, const Tensor& input) { return session.run(stream, {{"", input}})[0]; };
   };
   const indwell::Session recogniser = device.load(find_model(folder, "rec"));
   return {model_of(device.load(find_model(folder, "det"))), model_of(device.load(find_model(folder, "cls"))),
