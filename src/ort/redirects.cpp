@@ -1,6 +1,7 @@
 #include "ort/redirects.hpp"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "cuda/memory.hpp"
@@ -112,6 +113,10 @@ Status synchronize_event(void* event) {
 }
 
 Status synchronize_device() {
+  if (current == nullptr) {  // the application is creating a session of its own
+    const std::lock_guard no_captures(lifecycle_mutex());
+    return original.synchronize_device();
+  }
   ProviderCall* run = current_run();
   if (run == nullptr) return original.synchronize_device();
   // All of a run's work is on its stream, and the application's other streams are none of its business.
@@ -162,6 +167,11 @@ bool install() {
 }
 
 }  // namespace
+
+std::shared_mutex& lifecycle_mutex() {
+  static auto* const mutex = new std::shared_mutex;
+  return *mutex;
+}
 
 bool install_redirects() {
   static const bool installed = install();

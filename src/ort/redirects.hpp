@@ -2,13 +2,15 @@
 
 #include <cstddef>
 #include <functional>
+#include <shared_mutex>
 #include <span>
 #include <vector>
 
 #include "cuda/context.hpp"
 
 // A few of the CUDA provider's own imports of the CUDA runtime are redirected, in that library alone. On a thread with
-// no `ProviderCall`, such as in the application's own use of ONNX Runtime, every call passes straight through.
+// no `ProviderCall`, such as in the application's own use of ONNX Runtime, every call passes straight through, though
+// cudaDeviceSynchronize first waits for our captures to end.
 //
 //   cudaSetDevice        keeps an adopted context current, where the runtime would switch to the primary one.
 //   cudaMemcpyAsync      during a capture, reads from a copy of the host's bytes that the graph owns.
@@ -17,6 +19,10 @@
 //   cublasSetStream      shows the session's handles, which need a workspace of ours during a capture.
 //   cudaMalloc, waits    are noted: they make a run unsafe to capture.
 namespace iw::ort {
+
+/// Held alone to load, first run or unload a GPU session, which crash inside cuBLAS when they overlap and may
+/// synchronise the context. Shared by captures, which that would invalidate.
+std::shared_mutex& lifecycle_mutex();
 
 /// Loads the provider and redirects it, once. False where that cannot be done.
 bool install_redirects();

@@ -49,7 +49,7 @@ Outcome GpuRun::capture_after(ReplayPlan& plan, const RunFacts& facts, bool addr
   const Addresses slots(own.size());
   const CaptureChoice choice =
       plan.after_plain_run(required || request_.warm_up, addresses_recur, find_graph(plan, slots) != nullptr);
-  std::shared_lock lifecycle(lifecycle_mutex(), std::defer_lock);
+  std::shared_lock lifecycle(ort::lifecycle_mutex(), std::defer_lock);
   if ((choice.in_place || choice.via_slots) && !holds_lifecycle_ && !lifecycle.try_lock()) {
     return {INDWELL_PATH_PLAIN, false, "the capture is put off while another thread loads a model"};
   }

@@ -36,11 +36,6 @@ void bring_to_host(Operation& operation, Request& request, const std::vector<Por
 
 }  // namespace
 
-std::shared_mutex& lifecycle_mutex() {
-  static auto* const mutex = new std::shared_mutex;
-  return *mutex;
-}
-
 GpuSession::ProviderScope::ProviderScope(GpuSession& session) noexcept
     : call(*session.device_->context(), session.stream_->native(), session.cublas_handles_), session_(session) {
   session_.device_heap_->set_caller(std::this_thread::get_id());
@@ -72,7 +67,7 @@ GpuSession::GpuSession(DevicePtr device, const model::Source& source, const ort:
   device_allocator_.emplace(ort::HeapKind::kCuda, context->index(), *device_heap_);
 
   device_->memory().with_room([&] {
-    const std::lock_guard alone(lifecycle_mutex());
+    const std::lock_guard alone(ort::lifecycle_mutex());
     const ProviderScope provider(*this);
     try {
       model_.emplace(source, options, ort::Placement{context.get(), stream_->native(), device_->plain_allocation()},
@@ -98,7 +93,7 @@ GpuSession::~GpuSession() {
   const cuda::ContextScope scope(device_->context().get());
   DeviceMemory& memory = device_->memory();
   memory.graphs().forget(counters_);
-  const std::lock_guard alone(lifecycle_mutex());
+  const std::lock_guard alone(ort::lifecycle_mutex());
   const ProviderScope provider(*this);
   memory.scratch().end_session(counters_, [this] { model_.reset(); });
 }
@@ -178,7 +173,7 @@ bool GpuSession::repeat(Operation& operation, std::string_view fingerprint, cons
 
 Outcome GpuSession::run_locked(Operation& operation, Request& request, std::vector<Buffer>& targets) {
   std::optional<cuda::BlockingSection> blocking;
-  std::unique_lock alone(lifecycle_mutex(), std::defer_lock);
+  std::unique_lock alone(ort::lifecycle_mutex(), std::defer_lock);
   if (!has_run_ || request.warm_up) {
     blocking.emplace(device_->context().get(), "run a model for the first time, or warm it up");
     alone.lock();

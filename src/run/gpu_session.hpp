@@ -16,10 +16,6 @@
 
 namespace iw {
 
-/// Held alone to load, first run or unload a GPU session, which crash inside cuBLAS when they overlap and may
-/// synchronise the context. Shared by captures, which that would invalidate.
-std::shared_mutex& lifecycle_mutex();
-
 /// A model on a GPU. Its runs are ordered one after another, because they share cuDNN's and cuBLAS's state.
 class GpuSession final : public Session {
  public:

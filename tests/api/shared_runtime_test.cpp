@@ -1,8 +1,10 @@
 // An application that uses ONNX Runtime itself shares its one environment with indwell.
 #include <onnxruntime_c_api.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "support/fixture.hpp"
 
@@ -84,6 +86,40 @@ TEST(SharedRuntime, TheApplicationKeepsItsOwnAllocator) {
   ort.ReleaseMemoryInfo(memory);
   ort.ReleaseEnv(environment);
   EXPECT_EQ(ours.run({{"x", std::vector<float>{2}}})[0].read<float>().at(0), 6);
+}
+
+using GpuSharedRuntime = support::OnGpu;
+
+TEST_F(GpuSharedRuntime, TheApplicationCreatesSessionsWhileWeCapture) {
+  const OrtApi& ort = runtime();
+  const auto ours = load("copy", {.graphs = indwell::Graphs::kRequired});
+  std::atomic<bool> finished = false;
+  const std::jthread application([&] {
+    OrtEnv* environment = nullptr;
+    OrtSessionOptions* options = nullptr;
+    OrtCUDAProviderOptionsV2* cuda = nullptr;
+    EXPECT_EQ(ort.CreateEnv(ORT_LOGGING_LEVEL_WARNING, "application", &environment), nullptr);
+    EXPECT_EQ(ort.CreateSessionOptions(&options), nullptr);
+    EXPECT_EQ(ort.CreateCUDAProviderOptions(&cuda), nullptr);
+    EXPECT_EQ(ort.SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda), nullptr);
+    // Each creation synchronises the primary context, which the adopted run of the tests must leave inactive.
+    std::vector<OrtSession*> sessions(support::uses_adopted_context() ? 0 : 12);
+    for (OrtSession*& session : sessions) {
+      EXPECT_EQ(ort.CreateSession(environment, support::model_path("copy").c_str(), options, &session), nullptr);
+    }
+    finished = true;
+    finished.wait(true);
+    for (OrtSession* session : sessions) ort.ReleaseSession(session);
+    ort.ReleaseCUDAProviderOptions(cuda);
+    ort.ReleaseSessionOptions(options);
+    ort.ReleaseEnv(environment);
+  });
+  for (unsigned count = 1; count < 20 || !finished; ++count) {
+    const auto x = support::small_numbers(count, count);
+    EXPECT_EQ(ours.run(stream, {{"x", x}})[0].read<float>(stream), x);
+  }
+  finished = false;
+  finished.notify_all();
 }
 
 }  // namespace

@@ -198,6 +198,7 @@ def cmake_tool(name: str) -> str | Path:
 
 # What CMake asks for when it is run without ./dev.
 BUILD_STEPS: dict[str, Callable[[], Path]] = {
+    "cuda-provider": lambda: onnxruntime(gpu=True),
     "onnxruntime-headers": onnxruntime_headers,
     "cuda-headers": lambda: wheels("cuda-headers", CUDA_HEADERS),
     "cuda-compiler": lambda: wheels("cuda-compiler", CUDA_COMPILER),
