@@ -172,10 +172,12 @@ void PlainSession::load(const std::string& bytes, bool on_gpu) {
 std::vector<Array> PlainSession::run(const Array& x) const {
   OrtAllocator* allocator = nullptr;
   check(api().GetAllocatorWithDefaultOptions(&allocator));
-  std::string bytes = x.bytes(half_);
+  // Aligned to one element and no more.
+  const std::size_t skew = half_ ? 2 : 4;
+  std::string bytes = std::string(skew, 0) + x.bytes(half_);
   OrtValue* input = nullptr;
   check(api().CreateTensorWithDataAsOrtValue(
-      allocator->Info(allocator), bytes.data(), bytes.size(), x.shape.data(), x.shape.size(),
+      allocator->Info(allocator), bytes.data() + skew, bytes.size() - skew, x.shape.data(), x.shape.size(),
       half_ ? ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16 : ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &input));
   const ort::Owned<OrtValue> owner(input, api().ReleaseValue);
 

@@ -65,16 +65,16 @@ double estimate(const GemmArguments& a, Precision precision, const Tiling& t, co
   const double columns = t.columns / 32.0;
   // What a step takes of a multiprocessor, and how long it takes a block that is alone there.
   const double patch_rows = plan.patch_pixels / 64.0 / a.taps.value;
-  const double loading = t.patch ? 0.2123 * patch_rows + 0.0569 * rows : (a.pointwise ? 0.1063 : 0.1513) * rows;
-  const double work = loading + (precision == Precision::kFloat ? 0.4 : 0.0261) * rows * columns + 0.0012 * columns;
-  const double waiting = t.stages == 2 ? 0.1472 : t.stages == 3 ? 0.0123 : 0;
-  const double latency = (t.patch ? 0.1773 : a.pointwise ? 0.1599 : 0.2043) + 0.0545 * columns + waiting;
+  const double loading = t.patch ? 0.164 * patch_rows + 0.062 * rows : (a.pointwise ? 0.105 : 0.151) * rows;
+  // Plain arithmetic was not swept: its figure is the multiprocessor's peak rate.
+  const double work = loading + (precision == Precision::kFloat ? 0.3 : 0.028) * rows * columns;
+  const double waiting = t.stages == 2 ? 0.137 : t.stages == 3 ? 0.006 : 0;
+  const double latency = (t.patch ? 0.205 : a.pointwise ? 0.189 : 0.229) + 0.042 * columns + waiting;
   const auto longer = [](double x, double y) { return std::sqrt(x * x + y * y); };
   const auto wave = [&](std::int64_t blocks) {
     const auto n = static_cast<double>(blocks);
-    return n == 0 ? 0
-                  : plan.split_steps * longer(latency, n * work) +
-                        longer(2.166 + 0.0132 * columns, n * rows * (0.0 + 0.2453 * columns));
+    const double starting_and_storing = longer(2.08 + 0.1 * columns, 0.244 * n * rows * columns);
+    return blocks == 0 ? 0 : plan.split_steps * longer(latency, n * work) + starting_and_storing;
   };
 
   const std::int64_t turns = divide_up<std::int64_t>(blocks_of(a, t, plan), gpu.multiprocessors);
@@ -83,7 +83,7 @@ double estimate(const GemmArguments& a, Precision precision, const Tiling& t, co
                (t.columns == kColumnUnit ? 384 : 256) / t.rows);
   const std::int64_t waves = turns / resident;
   const double sums = 1e-6 * a.rows * a.columns.value * a.groups;
-  const double joining = plan.splits > 1 ? 0.5429 + plan.splits * (1.0387 * sums + 0.0245) : 0;
+  const double joining = plan.splits > 1 ? 0.52 + plan.splits * (0.97 * sums + 0.027) : 0;
   return static_cast<double>(waves) * wave(resident) + wave(turns % resident) + joining;
 }
 
@@ -106,7 +106,6 @@ std::vector<Tiling> tilings(const GemmArguments& product, const Capabilities& gp
       t.splits = splits;
       for (t.stages = 2; t.stages <= kMostStages && (!t.patch || t.stages <= product.taps.value); ++t.stages) {
         const Plan plan = plan_of(product, t);
-
         if (splits > 1 && (plan.split_steps < 3 || blocks_of(product, t, plan) > 3 * gpu.multiprocessors)) return;
         if (plan.splits == previous || plan.shared_bytes > gpu.shared_memory_cap) break;
         all.push_back({t.rows, t.columns, t.stages, plan.splits, t.patch});
