@@ -155,9 +155,8 @@ std::string_view ConstantTable::raw_bytes(std::string_view tensor, std::size_t s
     const std::string_view value = last_field(field.bytes, entry_field::kValue).bytes;
     if (key == "location" && files_) file = files_(value);
     if (key != "offset" && key != "length") return;
-    const char* const end = value.data() + value.size();
-    const auto parsed = std::from_chars(value.data(), end, key == "offset" ? offset : length);
-    readable &= parsed.ec == std::errc() && parsed.ptr == end;
+    const auto parsed = std::from_chars(value.data(), value.data() + value.size(), key == "offset" ? offset : length);
+    readable &= parsed.ec == std::errc() && parsed.ptr == value.data() + value.size();
   });
   if (!readable || length != size || offset > file.size() || file.size() - offset < size) return "";
   return file.substr(offset, size);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are templates and names
 // X(name, arguments, most threads, fewest blocks on a multiprocessor, body). A float kernel's half twin follows it.
 #define INDWELL_CONV_BOTH_TYPES(X, name, arguments, threads, blocks, body) \
   X(name##_f32, arguments, threads, blocks, body<float>)                   \
@@ -40,6 +41,8 @@
   INDWELL_CONV_BOTH_TYPES(X, map, MapArguments, kBlockThreads, 1, map)                  \
   INDWELL_CONV_BOTH_TYPES(X, mean, MeanArguments, kBlockThreads, 1, mean)               \
   INDWELL_CONV_BOTH_TYPES(X, dense, DenseArguments, kBlockThreads, 1, dense)
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace iw::cuda::conv {
 

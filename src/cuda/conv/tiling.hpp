@@ -24,6 +24,6 @@ std::vector<Tiling> tilings(const GemmArguments& product, const Capabilities& gp
 /// The tiling that a model of the GPU finds fastest. It depends on sizes alone, so results repeat exactly.
 Tiling choose_tiling(const GemmArguments& product, Precision precision, const Capabilities& gpu);
 
-void enqueue_gemm(GemmArguments product, Precision precision, const Tiling& tiling, Queue& queue);
+void enqueue_gemm(GemmArguments a, Precision precision, const Tiling& tiling, Queue& queue);
 
 }  // namespace iw::cuda::conv
