@@ -75,9 +75,12 @@ TEST_P(FusionGpu, RandomNetworksMatchUnfusedOnes) {
     const auto unfused = load(model, false, false);
     for (std::uint32_t round = 0; round < 8; ++round) {  // the later ones replay
       const Array x = Array::random(model.shapes[round % model.shapes.size()], model.half, i + round);
-      const auto actual = run(fused, x, round / 2);
+      std::vector<Array> actual;
+      std::vector<Array> expected;
+      ASSERT_NO_THROW(actual = run(fused, x, round / 2)) << "round " << round;
       if (round >= 2 && round < 6) continue;
-      EXPECT_LT(worst_error(actual, run(unfused, x)), model.half ? 2e-2 : 1e-4) << "round " << round;
+      ASSERT_NO_THROW(expected = run(unfused, x)) << "round " << round;
+      EXPECT_LT(worst_error(actual, expected), model.half ? 2e-2 : 1e-4) << "round " << round;
     }
   }
 }
