@@ -116,14 +116,22 @@ int inspect(const Options& options) {
   print_ports("inputs", session.inputs());
   print_ports("outputs", session.outputs());
   for (const auto& [key, value] : description.items()) {
-    if (key == "inputs" || key == "outputs" || key == "fusion" || value.empty() || value == "") continue;
+    if (key == "inputs" || key == "outputs" || key == "fusion" || value.empty() || text_of(value).empty()) continue;
+    if (key == "version" && value == INT64_MAX) continue;  // ONNX Runtime's way to say that there is none
+    if (key == "operators") {
+      fmt::print("{}:", key);
+      for (const Json& name : value) fmt::print(" {}", text_of(name));
+      fmt::print("\n");
+      continue;
+    }
     if (!value.is_structured()) {
       fmt::print("{}: {}\n", key, shortened(value));
       continue;
     }
     fmt::print("{}\n", key);
     for (const auto& [name, item] : value.items()) {
-      fmt::print("  {}{}\n", value.is_object() ? printable(name) + ": " : "", shortened(item));
+      const std::string label = key == "opsets" && name.empty() ? "ai.onnx" : printable(name);
+      fmt::print("  {}{}\n", value.is_object() ? label + ": " : "", shortened(item));
     }
   }
   print_fusion(description.at("fusion"));

@@ -145,7 +145,10 @@ void to_row_major(Array& array) {
     std::int64_t source = 0;
     for (std::size_t axis = index.size(); axis-- > 0;) source = source * array.shape[axis] + index[axis];
     rows.append(array.data, static_cast<std::size_t>(source) * array.item_size, array.item_size);
-    for (std::size_t axis = index.size(); axis-- > 0 && ++index[axis] == array.shape[axis];) index[axis] = 0;
+    for (std::size_t axis = index.size(); axis-- > 0;) {
+      if (++index[axis] < array.shape[axis]) break;
+      index[axis] = 0;
+    }
   }
   array.data = std::move(rows);
 }
