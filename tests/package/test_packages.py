@@ -100,7 +100,15 @@ def test_python_from_git(git_url, tmp_path):
     """pip builds the wheel as it would for a user, and the package finds the onnxruntime installed beside it."""
     run(sys.executable, "-m", "venv", tmp_path)
     wanted = [f"indwell[cpu] @ git+{git_url}", f"onnxruntime=={deps.ONNXRUNTIME}"]
-    run(tmp_path / "bin/pip", "install", "--no-compile", "--config-settings=cmake.define.INDWELL_CUDA_ARCHS=", *wanted)
+    env = {"CC": "cc", "CXX": "c++"}  # as build/ names them, so that ccache has the objects
+    run(
+        tmp_path / "bin/pip",
+        "install",
+        "--no-compile",
+        "--config-settings=cmake.define.INDWELL_CUDA_ARCHS=",
+        *wanted,
+        env=env,
+    )
     assert "y = [2. 3. 4. 5.]" in run(tmp_path / "bin/python", ROOT / "examples/python/numpy_arrays.py", MODEL, env={})
     assert f"{tmp_path}/lib" in run(tmp_path / "bin/indwell", "doctor", env={})
     assert list(tmp_path.glob("lib/*/site-packages/indwell/py.typed"))
