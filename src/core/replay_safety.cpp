@@ -16,6 +16,10 @@ const char* first_present(const std::set<std::string>& operators, std::initializ
 
 }  // namespace
 
+bool runs_cudnn_plans(const std::set<std::string>& operators) {
+  return first_present(operators, {"Conv", "ConvTranspose", "FusedConv", "NhwcConv"}) != nullptr;
+}
+
 std::string judge_model(const std::set<std::string>& operators) {
   // ONNX Runtime removes the dropouts that do nothing, so one that is left may be in training mode.
   if (const char* name = first_present(

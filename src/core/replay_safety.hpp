@@ -30,6 +30,9 @@ struct GraphContents {
 /// Inputs that are read on the host join the graph's key, up to this many bytes in all.
 constexpr std::uint64_t kMostKeyedBytes = 4096;
 
+/// Whether cuDNN makes a plan for each shape, and destroys it for the next.
+bool runs_cudnn_plans(const std::set<std::string>& operators);
+
 std::string judge_model(const std::set<std::string>& operators);
 /// The operators and the compute nodes left on the CPU only make the reason more exact.
 std::string judge_run(const RunFacts& facts, const std::set<std::string>& operators,

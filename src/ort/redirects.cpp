@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <mutex>
+#include <string_view>
 #include <utility>
 
 #include "cuda/memory.hpp"
+#include "cuda/pending_waits.hpp"
 #include "ort/environment.hpp"
 #include "ort/libraries.hpp"
 #include "ort/runtime.hpp"
 #include "platform/import_table.hpp"
+#include "platform/system.hpp"
 
 namespace iw::ort {
 namespace {
@@ -31,6 +34,9 @@ struct Runtime {
   Status (*synchronize_event)(void*);
   Status (*synchronize_device)();
   Status (*take_error)();
+  Status (*execute_plan)(void*, void*, void*);
+  Status (*destroy_descriptor)(void*);
+  void* (*find_symbol)(void*, const char*);
   Status (*cublas_set_stream)(void*, Stream);
   Status (*cublas_set_workspace)(void*, void*, std::size_t);
 } original{};
@@ -46,7 +52,7 @@ void note_read_back() noexcept {
 }
 
 Status set_device(int index) {
-  const bool keep = current != nullptr && !current->context.is_primary() && index == current->context.index();
+  const bool keep = current != nullptr && !current->context->is_primary() && index == current->context->index();
   return keep ? kSuccess : original.set_device(index);
 }
 
@@ -88,16 +94,50 @@ Status fill(void* target, int value, std::size_t size) {
 }
 
 Status allocate(void** block, std::size_t size) {
-  if (ProviderCall* run = current_run()) run->allocated = true;
-  return original.allocate(block, size);
+  const Status status = original.allocate(block, size);
+  if (current != nullptr && status == kSuccess && *block != nullptr) {
+    current->allocated = true;
+    current->objects.blocks.insert(*block);
+  }
+  return status;
 }
 
 Status free_block(void* block) {
-  if (ProviderCall* run = current_run(); run != nullptr && block != nullptr) {
-    if (run->keep_block && run->keep_block(block)) return kSuccess;
-    run->freed = true;
-  }
+  if (current == nullptr || block == nullptr) return original.free(block);
+  current->objects.blocks.erase(block);
+  // In the background, since it waits for the whole context.
+  const auto later = [block, context = current->context] {
+    cuda::free_in_background(context, [block] { original.free(block); });
+  };
+  if (put_off_if_held(block, later)) return kSuccess;
+  current->freed = true;
   return original.free(block);
+}
+
+Status execute_plan(void* handle, void* plan, void* arguments) {
+  if (ProviderCall* run = current_run(); run != nullptr && run->keep_bytes) run->plans.push_back(hold(plan));
+  return original.execute_plan(handle, plan, arguments);
+}
+
+Status destroy_descriptor(void* descriptor) {
+  if (put_off_if_held(descriptor, [descriptor] { original.destroy_descriptor(descriptor); })) return kSuccess;
+  return original.destroy_descriptor(descriptor);
+}
+
+/// Newer providers open cuDNN themselves, and look its functions up by name.
+void* find_symbol(void* library, const char* name) {
+  static std::mutex mutex;
+  void* found = original.find_symbol(library, name);
+  const bool is_ordinal = reinterpret_cast<std::uintptr_t>(name) <= 0xFFFF;  // as Windows allows
+  const auto swap = [&]<typename F>(std::string_view wanted, F* replacement, F*& kept) {
+    if (found == nullptr || is_ordinal || wanted != name) return;
+    const std::lock_guard lock(mutex);
+    if (kept == nullptr) kept = reinterpret_cast<F*>(found);
+    found = reinterpret_cast<void*>(replacement);
+  };
+  swap("cudnnBackendExecute", execute_plan, original.execute_plan);
+  swap("cudnnBackendDestroyDescriptor", destroy_descriptor, original.destroy_descriptor);
+  return found;
 }
 
 Status synchronize_stream(Stream stream) {
@@ -131,7 +171,8 @@ Status take_error() {
 Status cublas_set_stream(void* handle, Stream stream) {
   const Status status = original.cublas_set_stream(handle, stream);
   if (current == nullptr || stream != current->stream) return status;
-  if (std::ranges::count(current->cublas_handles, handle) == 0) current->cublas_handles.push_back(handle);
+  if (std::ranges::count(current->objects.cublas_handles, handle) == 0)
+    current->objects.cublas_handles.push_back(handle);
   current->set_cublas_workspace(current->cublas_workspace);  // setting the stream has reset it
   return status;
 }
@@ -149,6 +190,9 @@ bool install() {
     original.cublas_set_workspace = reinterpret_cast<decltype(original.cublas_set_workspace)>(function);
     redirect("cublasSetStream_v2", cublas_set_stream, original.cublas_set_stream);
   }
+  redirect("cudnnBackendDestroyDescriptor", destroy_descriptor, original.destroy_descriptor);
+  redirect("cudnnBackendExecute", execute_plan, original.execute_plan);
+  redirect(platform::kWindows ? "GetProcAddress" : "dlsym", find_symbol, original.find_symbol);
   // In this order, no replacement is in place before the originals that it calls are known.
   if (!redirect("cudaStreamSynchronize", synchronize_stream, original.synchronize_stream) ||
       !redirect("cudaMemcpyAsync", copy_async, original.copy_async) ||
@@ -178,24 +222,20 @@ bool install_redirects() {
   return installed;
 }
 
-ProviderCall::ProviderCall(const cuda::Context& call_context, cuda::NativeStream call_stream,
-                           std::vector<void*>& handles) noexcept
-    : context(call_context), stream(call_stream), cublas_handles(handles), previous_(std::exchange(current, this)) {}
+ProviderCall::ProviderCall(const cuda::ContextPtr& call_context, cuda::NativeStream call_stream,
+                           ProviderObjects& session_objects) noexcept
+    : context(call_context), stream(call_stream), objects(session_objects), previous_(std::exchange(current, this)) {}
 
 ProviderCall::~ProviderCall() {
   current = previous_;
   if (cublas_workspace.empty()) return;
-  for (void* handle : cublas_handles) original.cublas_set_stream(handle, stream);  // back to its own workspace
+  for (void* handle : objects.cublas_handles) original.cublas_set_stream(handle, stream);  // back to its own workspace
 }
 
 void ProviderCall::set_cublas_workspace(std::span<std::byte> workspace) noexcept {
   cublas_workspace = workspace;
   if (workspace.empty()) return;
-  for (void* handle : cublas_handles) original.cublas_set_workspace(handle, workspace.data(), workspace.size());
-}
-
-void free_provider_block(void* block) noexcept {
-  original.free(block);
+  for (void* handle : objects.cublas_handles) original.cublas_set_workspace(handle, workspace.data(), workspace.size());
 }
 
 void clear_provider_error() noexcept {

@@ -9,19 +9,17 @@
 #include "core/block_pool.hpp"
 #include "core/graph_cache.hpp"
 #include "cuda/graph.hpp"
+#include "ort/held_objects.hpp"
 
 namespace iw {
 
 /// A run that can be launched again, with everything outside the scratch region that it points at.
 struct CapturedGraph final : CachedGraph {
-  explicit CapturedGraph(BlockPool& pool) noexcept : constants_pool(pool) {}
-  ~CapturedGraph() override {
-    for (BlockPool::Block& block : constants) {
-      block.uses.add(last_use);
-      constants_pool.release(std::move(block));
-    }
-  }
+  CapturedGraph(cuda::ContextPtr owner_context, BlockPool& pool) noexcept
+      : context(std::move(owner_context)), constants_pool(pool) {}
+  ~CapturedGraph() override;
 
+  cuda::ContextPtr context;
   std::unique_ptr<cuda::ExecutableGraph> executable;
   /// For each input and then each output: where to copy it in the scratch region, or null if nowhere.
   std::vector<std::byte*> slots;
@@ -32,8 +30,7 @@ struct CapturedGraph final : CachedGraph {
   /// What operators copied from the host while it was captured.
   BlockPool& constants_pool;
   std::vector<BlockPool::Block> constants;
-  /// Blocks that operators have freed since.
-  std::vector<std::shared_ptr<void>> freed_blocks;
+  std::vector<ort::Hold> holds;
   FencePtr last_use;
 };
 

@@ -11,6 +11,9 @@ namespace {
 // What the driver holds for a graph, which no allocator sees. Graphs of 400 nodes took 1.2 MiB each on an H200.
 constexpr std::uint64_t kGraphBytesPerNode = 3072;
 
+// Uploading takes work out of a graph's first launch, but a tiny graph has little, and every launch of it costs more.
+constexpr std::size_t kMostNodesNotUploaded = 4;
+
 /// What cuBLAS has by default, so that it chooses the same kernels as in a plain run.
 std::uint64_t cublas_workspace_size(const cuda::Context& context) {
   return (context.capabilities().compute_capability >= 90 ? 32 : 4) * kMiB;
@@ -91,7 +94,7 @@ const char* GpuRun::try_capture(ReplayPlan& plan, const Addresses& addresses) {
 std::string GpuRun::capture(ReplayPlan& plan, const Addresses& addresses) {
   const cuda::TraceRange range("indwell capture");
   DeviceMemory& memory = session_.device_->memory();
-  const auto graph = std::make_shared<CapturedGraph>(memory.graph_constants());
+  const auto graph = std::make_shared<CapturedGraph>(session_.device_->context(), memory.graph_constants());
   graph->owner = &session_.counters_;
   graph->region = &region_;
   graph->slots.resize(addresses.size());
@@ -116,7 +119,7 @@ std::string GpuRun::capture(ReplayPlan& plan, const Addresses& addresses) {
   bool out_of_room = false;
   ProviderRun provider(*this);
   if (session_.needs_cublas_workspace_) {
-    const std::uint64_t size = cublas_workspace_size(provider.call.context);
+    const std::uint64_t size = cublas_workspace_size(*provider.call.context);
     provider.call.set_cublas_workspace({slots.add(size), size});
   }
   provider.call.keep_bytes = [&](const void* bytes, std::size_t size) -> const void* {
@@ -146,6 +149,11 @@ std::string GpuRun::capture(ReplayPlan& plan, const Addresses& addresses) {
   if (contents.allocations > 0) session_.needs_cublas_workspace_ = true;
   if (std::string unsafe = judge_capture(contents, kept_memory); !unsafe.empty()) return unsafe;
 
+  // With no plan seen, cuDNN was reached past the redirects.
+  const bool plans_unseen = provider.call.plans.empty() && runs_cudnn_plans(session_.info().operators);
+  session_.graphs_fragile_ = session_.graphs_fragile_ || !session_.redirected_ || plans_unseen;
+  graph->holds = std::move(provider.call.plans);
+  for (void* block : session_.provider_objects_.blocks) graph->holds.push_back(ort::hold(block));
   graph->extent = region_.extent();
   graph->charge = memory.budget().charge(Purpose::kGraphs, (contents.nodes + 1) * kGraphBytesPerNode);
   graph->executable = recording.instantiate(session_.device_->context());
@@ -161,7 +169,7 @@ std::string GpuRun::capture(ReplayPlan& plan, const Addresses& addresses) {
                     {nullptr, values.data(), values.size(), Space::kPageable});
   }
   operation_.traffic().uploaded = callers_traffic.uploaded;
-  graph->executable->upload(operation_.native());
+  if (contents.nodes > kMostNodesNotUploaded) graph->executable->upload(operation_.native());
 
   memory.graphs().insert(graph);
   plan.add(graph, addresses);

@@ -38,7 +38,6 @@ GpuRun::Slots::~Slots() {
 
 GpuRun::ProviderRun::ProviderRun(GpuRun& run) : ProviderScope(run.session_), run_(run) {
   call.running = true;
-  call.keep_block = [&run](void* block) { return run.keep_for_graphs(block); };
   run.session_.device_heap_->begin_run(run.region_);
 }
 
@@ -98,8 +97,9 @@ const std::string& GpuRun::make_key() {
     key.push_back(static_cast<char>(input.shape.rank()));
     append(key, input.shape.dimensions().data(), input.shape.rank());
     // What is read on the CPU ends up in kernels' arguments. Past the limit the run is not captured.
-    if (session_.info().inputs[i].on_host && (keyed_bytes += input.memory.size) <= kMostKeyedBytes)
-      append(key, input.memory.data, input.memory.size);
+    if (!session_.info().inputs[i].on_host) continue;
+    keyed_bytes += input.memory.size;
+    if (keyed_bytes <= kMostKeyedBytes) append(key, input.memory.data, input.memory.size);
   }
   for (const BoundOutput& output : request_.outputs) append(key, &output.port, 1);
   return key;
@@ -224,8 +224,7 @@ void GpuRun::offer_repeat(ReplayPlan& plan) {
 }
 
 RunFacts GpuRun::run_plainly(ReplayPlan& plan) {
-  // With no redirects, an operator may free what a graph points at, unseen.
-  if (!session_.redirected_ && session_.last_planned_ != &plan) evict_own_graphs();
+  if (session_.graphs_fragile_ && session_.last_planned_ != &plan) evict_own_graphs();
   region_.consolidate();
   RunFacts facts;
   Slots slots(region_);
@@ -315,20 +314,6 @@ void GpuRun::read_values(const std::vector<ort::Produced>& produced) {
     if (port_of(i).takes_value()) request_.outputs[i].value = next->read_value();
     if (!port_of(i).wired_to) ++next;
   }
-}
-
-bool GpuRun::keep_for_graphs(void* block) {
-  std::shared_ptr<void> kept;
-  session_.device_->memory().graphs().for_each([&](CachedGraph& graph) {
-    if (graph.owner != &session_.counters_) return;
-    if (!kept) {
-      kept = {block, [context = session_.device_->context()](void* unused) {
-                cuda::free_in_background(context, [unused] { ort::free_provider_block(unused); });
-              }};
-    }
-    static_cast<CapturedGraph&>(graph).freed_blocks.push_back(kept);
-  });
-  return kept != nullptr;
 }
 
 void GpuRun::evict_own_graphs() {

@@ -68,7 +68,6 @@ class GpuRun {
   RunFacts run_plainly(ReplayPlan& plan);
   std::vector<ort::Produced> call_model(ReplayPlan& plan, ort::ProviderCall& call, const std::vector<ort::Feed>& feeds);
   void read_values(const std::vector<ort::Produced>& produced);
-  bool keep_for_graphs(void* block);
   void evict_own_graphs();
 
   [[nodiscard]] bool may_capture() const;

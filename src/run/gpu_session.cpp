@@ -37,7 +37,7 @@ void bring_to_host(Operation& operation, Request& request, const std::vector<Por
 }  // namespace
 
 GpuSession::ProviderScope::ProviderScope(GpuSession& session) noexcept
-    : call(*session.device_->context(), session.stream_->native(), session.cublas_handles_), session_(session) {
+    : call(session.device_->context(), session.stream_->native(), session.provider_objects_), session_(session) {
   session_.device_heap_->set_caller(std::this_thread::get_id());
   session_.pinned_heap_.set_caller(std::this_thread::get_id());
 }
@@ -80,7 +80,7 @@ GpuSession::GpuSession(DevicePtr device, const model::Source& source, const ort:
         fail(INDWELL_ERROR_GRAPH_REQUIRED, "graphs are required, but {}", obstacle_);
     } catch (const Error&) {
       model_.reset();
-      cublas_handles_.clear();
+      provider_objects_ = {};
       cuda::check_not_lost(stream_->native());
       throw;
     }

@@ -55,7 +55,7 @@ class GpuSession final : public Session {
   const char* keep_reason(std::string reason) { return reasons_.insert(std::move(reason)).first->c_str(); }
 
   bool redirected_;
-  std::vector<void*> cublas_handles_;
+  ort::ProviderObjects provider_objects_;
   std::optional<cuda::OwnedStream> stream_;
   StreamId stream_id_ = kNoStream;
   std::optional<DeviceHeap> device_heap_;
@@ -80,6 +80,8 @@ class GpuSession final : public Session {
   const ScratchRegion* last_region_ = nullptr;
   FencePtr last_run_;
   bool needs_cublas_workspace_ = false;
+  /// Some graph points at objects of the provider's that it cannot hold, and that another shape may destroy.
+  bool graphs_fragile_ = false;
   bool reads_back_ = false;
   bool rehearsing_ = false;
   std::set<std::string> reasons_;

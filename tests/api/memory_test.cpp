@@ -56,7 +56,7 @@ TEST_P(Budgets, ANewThreadForEveryRunLevelsOff) {
   const auto per_thread = device.is_gpu() ? device.wrap_stream(CU_STREAM_PER_THREAD) : stream;
   std::uint64_t early = 0;
   for (int i = 0; i < 200; ++i) {
-    std::jthread([&] {
+    const std::jthread runner([&] {
       EXPECT_EQ(session.run(per_thread, {{"x", Floats(300 + i % 2, 2)}})[0].read<float>(per_thread).back(), 6);
     });
     if (i == 20) early = device.stats().reserved;

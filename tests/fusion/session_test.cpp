@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "cases.hpp"
+#include "support/fixture.hpp"
 
 namespace iw::test {
 namespace {
@@ -31,7 +32,7 @@ class FusionGpu : public testing::TestWithParam<int> {
  protected:
   void SetUp() override {
     try {
-      device = indwell::Device::cuda();
+      device = support::open_device("cuda");
     } catch (const indwell::Error& error) {
       ASSERT_EQ(std::getenv("INDWELL_REQUIRE_GPU"), nullptr) << error.what();
       GTEST_SKIP() << error.what();
