@@ -35,6 +35,7 @@ struct StockOptions {
   bool on_gpu = true;
   std::string conv_search = "HEURISTIC";
   bool nhwc = false;
+  bool tf32 = true;
   bool shrink = false;  ///< Shrink the arena after each run.
 
   std::string name() const;

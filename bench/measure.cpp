@@ -8,7 +8,7 @@
 namespace bench {
 namespace {
 
-/// Relative L2 error. TF32 and fp16 convolutions that sum in another order differ by up to about a hundredth.
+/// Relative L2 error from ONNX Runtime with TF32 off. Two TF32 results would differ by both their errors.
 constexpr double kTolerance = 0.02;
 constexpr unsigned char kPoison = 0xff;  // a NaN in every float type
 constexpr int kWarmUpRuns = 3;           // ONNX Runtime captures a graph on its third run
@@ -149,7 +149,11 @@ Trial make_trial(const Workload& workload, const std::string& who, Goal goal, bo
 
 Trial stock_trial(const Workload& workload, const StockOptions& options, Goal goal) {
   const bool checked = goal == Goal::kReference;
-  return make_trial(workload, checked ? "reference" : options.name(), goal, options.mode != Mode::kPlain, checked,
+  return make_trial(workload,
+                    !checked       ? options.name()
+                    : options.tf32 ? "reference"
+                                   : "exact reference",
+                    goal, options.mode != Mode::kPlain, checked,
                     [options](const Slots& slots) { return make_stock(options, slots); });
 }
 
@@ -158,14 +162,18 @@ Case checked_case(std::string id, double target, const Workload& workload, Goal 
                   const std::function<Verdict(const Figures& ours, const Results&)>& weigh) {
   const Trial ours = make_trial(workload, "indwell", goal, on_gpu, true, make_indwell);
   const Trial reference = stock_trial(workload, {on_gpu ? Mode::kBound : Mode::kPlain, on_gpu}, Goal::kReference);
+  const Trial exact = stock_trial(
+      workload, {.mode = on_gpu ? Mode::kBound : Mode::kPlain, .on_gpu = on_gpu, .tf32 = false}, Goal::kReference);
   const auto judge = [=](const Results& results) {
     Verdict verdict = weigh(results.trials.at(ours.name), results);
-    const double error = worst_error(workload, results.folder / ours.name, results.folder / reference.name);
+    const double error = worst_error(workload, results.folder / ours.name, results.folder / exact.name);
+    verdict.figures["baseline_relative_error"] =
+        worst_error(workload, results.folder / reference.name, results.folder / exact.name);
     verdict.correct = error <= kTolerance;
     verdict.figures["relative_error"] = error;
     return verdict;
   };
-  return {std::move(id), target, {ours, reference}, judge, on_gpu};
+  return {std::move(id), target, {ours, reference, exact}, judge, on_gpu};
 }
 
 }  // namespace

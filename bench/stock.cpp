@@ -91,6 +91,7 @@ Ort::Session load_stock(const std::filesystem::path& model, const StockOptions& 
     Ort::CUDAProviderOptions cuda;
     std::unordered_map<std::string, std::string> values{
         {"cudnn_conv_algo_search", options.conv_search},
+        {"use_tf32", options.tf32 ? "1" : "0"},
         {"prefer_nhwc", options.nhwc ? "1" : "0"},
         {"enable_cuda_graph", options.mode == Mode::kGraphed ? "1" : "0"}};
     if (options.shrink) values["arena_extend_strategy"] = "kSameAsRequested";
