@@ -1,11 +1,12 @@
 """Run the onnx package's backend tests. Fails if indwell fails a case that stock ONNX Runtime passes.
 
 On a GPU each case also runs three times on changed inputs, against a session with no graphs and no fusion. Stock is
-the installed onnxruntime: if that lacks the CUDA provider it runs on the CPU, and passes cases that CUDA fails.
+the installed onnxruntime: if that lacks the CUDA provider, it is given the one in the folder INDWELL_ONNXRUNTIME.
 """
 
 import argparse
 import ctypes
+import functools
 import json
 import os
 import subprocess
@@ -19,6 +20,7 @@ import onnx
 from onnx import numpy_helper
 
 SUITES = ["node", "simple", "pytorch-converted", "pytorch-operator"]
+CUDA = "CUDAExecutionProvider"
 CONTEXT_LOST = 15
 TIMED_OUT = 124
 RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial", "Dropout")
@@ -107,15 +109,35 @@ def stock_output(value, like):
     return numpy_helper.to_array(tensor)
 
 
+def stock_session(onnxruntime, model, device):
+    if device == "cpu":
+        return onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"], enable_fallback=0)
+    if not cuda_devices(onnxruntime):
+        session = onnxruntime.InferenceSession(model, providers=[(CUDA, {"use_tf32": 0})], enable_fallback=0)
+    else:
+        options = onnxruntime.SessionOptions()
+        options.add_provider_for_devices(cuda_devices(onnxruntime)[:1], {"use_tf32": "0"})
+        session = onnxruntime.InferenceSession(model, options, enable_fallback=0)
+    if CUDA not in session.get_providers():
+        sys.exit("stock ONNX Runtime could not load its CUDA provider")
+    return session
+
+
+@functools.cache
+def cuda_devices(onnxruntime):
+    """For a CPU build of onnxruntime, which can load the provider that indwell uses as a library."""
+    if CUDA in onnxruntime.get_available_providers():
+        return []
+    folder = Path(os.environ["INDWELL_ONNXRUNTIME"])
+    onnxruntime.register_execution_provider_library(CUDA, str(folder / "libonnxruntime_providers_cuda.so"))
+    return [each for each in onnxruntime.get_ep_devices() if each.ep_name == CUDA] or sys.exit("stock sees no GPU")
+
+
 def run_stock(folder, device):
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(4)
-    on_gpu = device != "cpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
-    providers = [("CUDAExecutionProvider", {"use_tf32": 0})] if on_gpu else ["CPUExecutionProvider"]
-    session = onnxruntime.InferenceSession(folder / "model.onnx", providers=providers, enable_fallback=0)
-    if on_gpu and "CUDAExecutionProvider" not in session.get_providers():
-        sys.exit("stock ONNX Runtime could not load its CUDA provider")
+    session = stock_session(onnxruntime, folder / "model.onnx", device)
     for feeds, expected in read_case(folder):
         given = {name: stock_input(onnxruntime, value) for name, value in feeds.items()}
         if any(isinstance(like, np.ndarray) and like.dtype.type.__module__ == "ml_dtypes" for like in expected):
