@@ -126,7 +126,8 @@ CUresult cuMemGetAllocationGranularity(size_t* granularity, const CUmemAllocatio
 
 CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t, CUdeviceptr, unsigned long long) {
   RECORDED(kNothing, {
-    if ((*address = reserve(size)) == 0) return CUDA_ERROR_OUT_OF_MEMORY;
+    *address = reserve(size);
+    if (*address == 0) return CUDA_ERROR_OUT_OF_MEMORY;
     state().objects.insert(pointer(*address));
     return CUDA_SUCCESS;
   });

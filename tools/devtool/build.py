@@ -49,6 +49,8 @@ def test(targets: Sequence[str], preset: str, jobs: int | None, only: str, cases
     deps.wheels("plugin-provider", [deps.PLUGIN_PROVIDER])
     env = {**SANITIZER_OPTIONS, **({"GTEST_FILTER": cases} if cases else {})}
     if onnxruntime:
-        env["INDWELL_ONNXRUNTIME"] = str(deps.wheels(f"onnxruntime-wheel-{onnxruntime}", [f"onnxruntime=={onnxruntime}"]))
+        env["INDWELL_ONNXRUNTIME"] = str(
+            deps.wheels(f"onnxruntime-wheel-{onnxruntime}", [f"onnxruntime=={onnxruntime}"])
+        )
     options = ["--output-on-failure", "--no-tests=error", "--timeout", "900", "-j", str(jobs or default_jobs())]
     run(deps.cmake_tool("ctest"), "--test-dir", folder, *options, *(["-R", only] if only else []), env=env)
