@@ -11,7 +11,7 @@ namespace {
 // What the driver holds for a graph, which no allocator sees. Graphs of 400 nodes took 1.2 MiB each on an H200.
 constexpr std::uint64_t kGraphBytesPerNode = 3072;
 
-// Uploading takes work out of a graph's first launch, but a tiny graph has little, and every launch of it costs more.
+// Uploading takes work out of a graph's first launch, and a tiny graph has none worth taking.
 constexpr std::size_t kMostNodesNotUploaded = 4;
 
 /// What cuBLAS has by default, so that it chooses the same kernels as in a plain run.
