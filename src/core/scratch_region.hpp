@@ -26,7 +26,6 @@ class ScratchRegion {
   void begin_layout() noexcept { extent_ = 0; }
   /// The end of the highest block allocated since `begin_layout`.
   [[nodiscard]] std::uint64_t extent() const noexcept { return extent_; }
-  [[nodiscard]] std::size_t live_blocks() const noexcept { return blocks_.size(); }
 
   /// Notes work that uses the region up to `extent`. From time to time, gives back what recent runs did not need.
   void finish_run(FencePtr fence, std::uint64_t extent);

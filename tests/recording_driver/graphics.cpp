@@ -29,6 +29,8 @@ struct CUmipmappedArray_st {
   CUarray_st first;
 };
 
+using recording::create;
+using recording::destroy;
 using recording::state;
 
 namespace {
@@ -45,18 +47,6 @@ void take_descriptor([[maybe_unused]] int descriptor) {
 #ifndef _WIN32
   if (close(descriptor) != 0) recording::fault("a closed descriptor was imported");
 #endif
-}
-
-template <typename T>
-CUresult make(T** handle, T* made) {
-  state().objects.insert(*handle = made);
-  return CUDA_SUCCESS;
-}
-
-template <typename T>
-CUresult destroy(T* object, const char* kind) {
-  if (recording::forget(object, kind)) delete object;
-  return CUDA_SUCCESS;
 }
 
 CUresult use(CUexternalSemaphore semaphore, CUstream stream, const std::function<bool()>& work) {
@@ -106,7 +96,7 @@ CUresult cuImportExternalMemory(CUexternalMemory* memory, const CUDA_EXTERNAL_ME
   RECORDED(kContext, {
     latest.memory = *description;
     take_descriptor(description->handle.fd);
-    return make(memory, new CUextMemory_st{description->size});
+    return create(memory, new CUextMemory_st{description->size});
   });
 }
 
@@ -129,7 +119,7 @@ CUresult cuExternalMemoryGetMappedMipmappedArray(CUmipmappedArray* image, CUexte
   const std::size_t pitch = array.Width * array.NumChannels * channel;
   RECORDED(kContext, {
     latest.image = *description;
-    return make(image, new CUmipmappedArray_st{{pitch, std::vector<char>(pitch * array.Height)}});
+    return create(image, new CUmipmappedArray_st{{pitch, std::vector<char>(pitch * array.Height)}});
   });
 }
 
@@ -157,7 +147,7 @@ CUresult cuImportExternalSemaphore(CUexternalSemaphore* semaphore,
   RECORDED(kContext, {
     latest.semaphore = *description;
     take_descriptor(description->handle.fd);
-    return make(semaphore, &semaphores().emplace_back());
+    return create(semaphore, &semaphores().emplace_back());
   });
 }
 

@@ -85,6 +85,18 @@ CUresult fault(std::string what, CUresult result = CUDA_ERROR_INVALID_VALUE);
 /// Stops counting an object. False, with a fault, if it was not live.
 bool forget(const void* object, const char* kind);
 
+template <typename T>
+CUresult create(T** handle, T* made) {
+  state().objects.insert(*handle = made);
+  return CUDA_SUCCESS;
+}
+
+template <typename T>
+CUresult destroy(T* handle, const char* kind) {
+  if (forget(handle, kind)) delete handle;
+  return CUDA_SUCCESS;
+}
+
 /// The stream behind a handle, which may name a default one.
 CUstream_st& resolve(CUstream stream);
 /// Queues the node's work, or captures the node.

@@ -14,7 +14,9 @@ struct CUgraphExec_st {
   std::vector<std::function<bool()>> work;
 };
 
+using recording::create;
 using recording::current;
+using recording::destroy;
 using recording::enqueue;
 using recording::resolve;
 using recording::state;
@@ -50,18 +52,6 @@ CUstream new_stream() {
 CUresult invalidate(CUstream_st& stream) {
   stream.capture->invalidated = true;
   return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-}
-
-template <typename T>
-CUresult create(T** handle, T* made) {
-  state().objects.insert(*handle = made);
-  return CUDA_SUCCESS;
-}
-
-template <typename T>
-CUresult destroy(T* handle, const char* kind) {
-  if (recording::forget(handle, kind)) delete handle;
-  return CUDA_SUCCESS;
 }
 
 CUresult launch(CUstream stream) {
