@@ -24,6 +24,7 @@ constexpr std::size_t kPixels = std::size_t{kSize.width} * kSize.height;
 constexpr std::uint32_t kWarmUpFrames = 10;
 constexpr std::uint32_t kTimedFrames = 100;
 const std::string kOurs = "frame indwell";
+const std::string kFloor = "frame hand-over alone";
 
 void wait(headless::Renderer& renderer, std::uint64_t submission) {
   if (!renderer.wait(submission)) throw std::runtime_error("the Vulkan queue is stuck");
@@ -50,7 +51,8 @@ Figures measure(const Turn& turn, const std::string& name, headless::Renderer& r
   return {{"ms", median(times)}, {"submit_ms", median(submits)}};
 }
 
-Figures run_indwell(const Turn& turn) {
+/// The trial kFloor passes the frame to CUDA and back, and does nothing to it.
+Figures run_indwell(const Turn& turn, const std::string& name) {
   headless::Renderer renderer;
   const auto device = indwell::Device::cuda(vk::find_device(renderer.gpu().physical));
   const indwell::Session session = device.load(model_path("frame.onnx"));
@@ -65,7 +67,7 @@ Figures run_indwell(const Turn& turn) {
   indwell::Handover handover = vk::make_handover(stream, renderer.gpu(), ready, done);
   VkDescriptorSet canvas = renderer.create_canvas(drawn.native());
 
-  finish(measure(turn, kOurs, renderer, result.native(), [&](std::uint32_t frame) {
+  finish(measure(turn, name, renderer, result.native(), [&](std::uint32_t frame) {
     const auto draw = [&](VkCommandBuffer commands) {
       headless::discard(commands, drawn.native());
       headless::discard(commands, result.native());
@@ -75,6 +77,7 @@ Figures run_indwell(const Turn& turn) {
     };
     renderer.submit(draw, {}, {ready.native(), frame});
     handover.process(frame, [&] {
+      if (name == kFloor) return;
       indwell::image_to_tensor(stream, drawn.texture(), x);
       session.run(stream, {{"x", x}}, {{"y", y}});
       indwell::tensor_to_image(stream, y, result.texture());
@@ -193,12 +196,16 @@ Verdict judge(const Results& results) {
     }
   }
   verdict.figures["baseline_ms"] = best;
+  verdict.figures["hand_over_ms"] = results.trials.at(kFloor).at("ms");
   verdict.ratio = best / ours.at("ms");
   return verdict;
 }
 
 Case frame_case() {
-  Case made{.id = "frame", .target = 5, .trials = {{kOurs, run_indwell}}, .judge = judge};
+  Case made{.id = "frame", .target = 5, .judge = judge};
+  for (const std::string& name : {kOurs, kFloor}) {
+    made.trials.push_back({name, [name](const Turn& turn) { return run_indwell(turn, name); }});
+  }
   for (const bool edited : {false, true}) {
     for (const bool exhaustive : {false, true}) {
       const StockOptions options{.mode = Mode::kPlain, .conv_search = exhaustive ? "EXHAUSTIVE" : "HEURISTIC"};

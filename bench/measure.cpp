@@ -8,7 +8,7 @@
 namespace bench {
 namespace {
 
-/// Relative L2 error. TF32 and fp16 convolutions that sum in another order differ by up to about a hundredth.
+/// Relative L2 error, from a run with TF32 off. TF32 and fp16 convolutions stray by up to about a hundredth.
 constexpr double kTolerance = 0.02;
 constexpr unsigned char kPoison = 0xff;  // a NaN in every float type
 constexpr int kWarmUpRuns = 3;           // ONNX Runtime captures a graph on its third run
@@ -166,15 +166,14 @@ Case checked_case(std::string id, double target, const Workload& workload, Goal 
       workload, {.mode = on_gpu ? Mode::kBound : Mode::kPlain, .on_gpu = on_gpu, .tf32 = false}, Goal::kReference);
   const auto judge = [=](const Results& results) {
     Verdict verdict = weigh(results.trials.at(ours.name), results);
-    const auto between = [&](const Trial& actual, const Trial& expected) {
-      return worst_error(workload, results.folder / actual.name, results.folder / expected.name);
+    // Stock's TF32 run is no reference: on some inputs it is itself past the tolerance.
+    const auto error_of = [&](const Trial& trial) {
+      return worst_error(workload, results.folder / trial.name, results.folder / exact.name);
     };
-    const double error = between(ours, reference);
-    // Two TF32 results differ by both their errors. These tell whose is the larger.
-    verdict.figures["error_from_exact"] = between(ours, exact);
-    verdict.figures["baseline_error_from_exact"] = between(reference, exact);
+    const double error = error_of(ours);
     verdict.correct = error <= kTolerance;
     verdict.figures["relative_error"] = error;
+    verdict.figures["baseline_relative_error"] = error_of(reference);
     return verdict;
   };
   return {std::move(id), target, {ours, reference, exact}, judge, on_gpu};

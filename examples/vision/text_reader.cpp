@@ -55,6 +55,20 @@ Tensor cut_out(const indwell::Stream& stream, const indwell::Image& page, std::s
   return batch;
 }
 
+/// Of a line that was read both ways up, keeps the surer reading.
+std::vector<TextLine> surest(std::vector<TextLine> lines) {
+  std::ranges::stable_sort(lines, std::greater<>(), &TextLine::confidence);
+  std::vector<TextLine> kept;
+  for (TextLine& line : lines) {
+    const Box twin = turned(line.box, 2);
+    const auto is_twin = [&](const TextLine& other) {
+      return std::ranges::equal(other.box, twin, [](Point a, Point b) { return a.x == b.x && a.y == b.y; });
+    };
+    if (std::ranges::none_of(kept, is_twin)) kept.push_back(std::move(line));
+  }
+  return kept;
+}
+
 /// Top to bottom and left to right, as the page lies when most of its text is upright.
 void sort_for_reading(std::vector<TextLine>& lines) {
   Point along{1e-3F, 0};
@@ -115,7 +129,7 @@ std::vector<TextLine> TextReader::read(const indwell::Stream& stream, const Pict
 
   std::vector<Box> boxes = detect(stream, page);
   orient(stream, page, boxes);
-  std::vector<TextLine> lines = recognise(stream, page, std::move(boxes));
+  std::vector<TextLine> lines = surest(recognise(stream, page, std::move(boxes)));
   sort_for_reading(lines);
   return lines;
 }
@@ -160,10 +174,11 @@ void TextReader::orient(const indwell::Stream& stream, const indwell::Image& pag
     const std::vector<float> odds = models_.orient(stream, input).read<float>(stream);
     for (std::size_t i = 0; i < middles.size(); ++i) upside_down.push_back(odds.at(2 * i + 1));
   }
-  // A line that the model is unsure of lies as most do.
+  // The model can be sure and wrong, so a line that it sets against most others is read both ways.
   const bool most = 2 * std::ranges::count_if(upside_down, [](float odds) { return odds > 0.5F; }) > std::ssize(boxes);
-  for (std::size_t i = 0; i < boxes.size(); ++i) {
-    if (upside_down[i] > (most ? 0.1F : 0.9F)) boxes[i] = turned(boxes[i], 2);
+  for (std::size_t i = 0; i < upside_down.size(); ++i) {
+    if (most) boxes[i] = turned(boxes[i], 2);
+    if ((upside_down[i] > 0.5F) != most) boxes.push_back(turned(boxes[i], 2));
   }
 }
 

@@ -59,68 +59,47 @@ indwell_image_options read_image_options(const indwell_image_options* given) {
   return options;
 }
 
-/// An image argument as rows in memory. For a texture of optimal tiling, they are a pooled copy.
-class ImageArgument {
- public:
-  ImageArgument(iw::Operation& operation, const indwell_image* given, indwell_error_code too_small)
-      : operation_(operation) {
-    const indwell_image image = iw::api::read_options(&required(given, "image"), "image");
-    check_reserved(image.reserved, "image");
-    rows_ = named("image", [&] { return image.texture != nullptr ? of_texture(image) : of_memory(image, too_small); });
-  }
+Pictures in_memory(const iw::Device& device, const indwell_image& image, indwell_error_code too_small) {
+  const auto [surface, size] = iw::image::geometry_of(image);
+  const indwell_tensor bytes{.buffer = image.buffer,
+                             .data = image.data,
+                             .offset = image.offset,
+                             .size = image.size,
+                             .memory = image.memory,
+                             .type = INDWELL_TYPE_UINT8,
+                             .rank = 1,
+                             .shape = {static_cast<std::int64_t>(size)}};
+  Pictures rows{iw::api::read_tensor(device, bytes, too_small).memory, surface};
+  iw::image::check_aligned(rows.bytes, std::max<std::int64_t>(surface.pixel_stride / surface.channels, 1), "pixels");
+  return rows;
+}
 
-  [[nodiscard]] const Pictures& rows() const noexcept { return rows_; }
-  [[nodiscard]] const Pictures& fetch() const {
-    if (tiled_ != nullptr) tiled_->copy_to(operation_, rows_.bytes, 0);
-    return rows_;
+Pictures in_texture(const iw::Device& device, const indwell_image& image) {
+  static constexpr std::array kFormats{INDWELL_PIXELS_RGBA8, INDWELL_PIXELS_BGRA8, INDWELL_PIXELS_GRAY8,
+                                       INDWELL_PIXELS_RGBA16F, INDWELL_PIXELS_RGBA32F};
+  if (image.buffer != nullptr || image.data != nullptr) {
+    iw::fail(INDWELL_ERROR_INVALID_ARGUMENT, "`texture` is set, and so is `buffer` or `data`");
   }
-  void write_back() const {
-    if (tiled_ != nullptr) tiled_->copy_from(operation_, rows_.bytes, 0);
-  }
+  const iw::Texture& texture = image.texture->object;
+  texture.check_usable_on(device);
+  const indwell_texture_info& info = texture.info();
+  iw::image::Surface surface = iw::image::geometry_of({.row_pitch = info.row_pitch,
+                                                       .width = info.width,
+                                                       .height = info.height,
+                                                       .format = kFormats.at(info.format - INDWELL_TEXTURE_RGBA8)})
+                                   .surface;
+  surface.texels = texture.texels();
+  iw::image::check_aligned(texture.memory(), surface.channel_stride, "texture");
+  return {texture.memory(), surface};
+}
 
- private:
-  [[nodiscard]] Pictures of_memory(const indwell_image& image, indwell_error_code too_small) const {
-    const auto [surface, size] = iw::image::geometry_of(image);
-    const indwell_tensor bytes{.buffer = image.buffer,
-                               .data = image.data,
-                               .offset = image.offset,
-                               .size = image.size,
-                               .memory = image.memory,
-                               .type = INDWELL_TYPE_UINT8,
-                               .rank = 1,
-                               .shape = {static_cast<std::int64_t>(size)}};
-    Pictures rows{iw::api::read_tensor(*operation_.device(), bytes, too_small).memory, surface};
-    iw::image::check_aligned(rows.bytes, std::max<std::int64_t>(surface.pixel_stride / surface.channels, 1), "pixels");
-    return rows;
-  }
-
-  Pictures of_texture(const indwell_image& image) {
-    static constexpr std::array kFormats{INDWELL_PIXELS_RGBA8, INDWELL_PIXELS_BGRA8, INDWELL_PIXELS_GRAY8,
-                                         INDWELL_PIXELS_RGBA16F, INDWELL_PIXELS_RGBA32F};
-    if (image.buffer != nullptr || image.data != nullptr) {
-      iw::fail(INDWELL_ERROR_INVALID_ARGUMENT, "`texture` is set, and so is `buffer` or `data`");
-    }
-    const iw::Texture& texture = image.texture->object;
-    const indwell_texture_info& info = texture.info();
-    const bool linear = info.tiling == INDWELL_TILING_LINEAR;
-    const iw::image::ImageGeometry geometry =
-        iw::image::geometry_of({.row_pitch = linear ? info.row_pitch : 0,
-                                .width = info.width,
-                                .height = info.height,
-                                .format = kFormats.at(info.format - INDWELL_TEXTURE_RGBA8)});
-    const iw::image::Surface& surface = geometry.surface;
-    if (linear) {
-      iw::image::check_aligned(texture.memory(), surface.channel_stride, "texture");
-      return {texture.memory(), surface};
-    }
-    tiled_ = &texture;
-    return {operation_.device()->memory().with_room([&] { return operation_.allocate(geometry.size); }), surface};
-  }
-
-  iw::Operation& operation_;
-  const iw::Texture* tiled_ = nullptr;
-  Pictures rows_;
-};
+Pictures read_image(const iw::Operation& operation, const indwell_image* given, indwell_error_code too_small) {
+  const indwell_image image = iw::api::read_options(&required(given, "image"), "image");
+  check_reserved(image.reserved, "image");
+  const iw::Device& device = *operation.device();
+  return named("image",
+               [&] { return image.texture != nullptr ? in_texture(device, image) : in_memory(device, image, too_small); });
+}
 
 /// Before the work is queued, so that a call that fails has written nothing.
 void check_mapping(const indwell_mapping* mapping) {
@@ -144,9 +123,9 @@ indwell_error* indwell_image_to_tensor(indwell_stream* stream, const indwell_ima
                                        const indwell_image_options* options, indwell_mapping* mapping) {
   return on_stream(stream, [&](iw::Operation& operation) {
     check_mapping(mapping);
-    const ImageArgument source(operation, image, INDWELL_ERROR_OUT_OF_BOUNDS);
+    const Pictures source = read_image(operation, image, INDWELL_ERROR_OUT_OF_BOUNDS);
     const iw::Tensor target = read_target(operation, tensor, "tensor");
-    const auto made = iw::image::image_to_tensor(operation, source.fetch(), target, read_image_options(options));
+    const auto made = iw::image::image_to_tensor(operation, source, target, read_image_options(options));
     if (mapping != nullptr) iw::api::write_struct(mapping, made, "mapping");
   });
 }
@@ -156,9 +135,8 @@ indwell_error* indwell_tensor_to_image(indwell_stream* stream, const indwell_ten
   return on_stream(stream, [&](iw::Operation& operation) {
     check_mapping(mapping);
     const iw::Tensor source = read_source(operation, tensor, "tensor");
-    const ImageArgument target(operation, image, INDWELL_ERROR_BUFFER_TOO_SMALL);
-    const auto made = iw::image::tensor_to_image(operation, source, target.rows(), read_image_options(options));
-    target.write_back();
+    const Pictures target = read_image(operation, image, INDWELL_ERROR_BUFFER_TOO_SMALL);
+    const auto made = iw::image::tensor_to_image(operation, source, target, read_image_options(options));
     if (mapping != nullptr) iw::api::write_struct(mapping, made, "mapping");
   });
 }
@@ -167,9 +145,9 @@ indwell_error* indwell_crops_to_tensor(indwell_stream* stream, const indwell_ima
                                        uint64_t crop_count, uint64_t crop_stride, const indwell_tensor* tensor,
                                        const indwell_image_options* options) {
   return on_stream(stream, [&](iw::Operation& operation) {
-    const ImageArgument source(operation, image, INDWELL_ERROR_OUT_OF_BOUNDS);
+    const Pictures source = read_image(operation, image, INDWELL_ERROR_OUT_OF_BOUNDS);
     const iw::Tensor target = read_target(operation, tensor, "tensor");
-    iw::image::crops_to_tensor(operation, source.fetch(), read_crops(crops, crop_count, crop_stride), target,
+    iw::image::crops_to_tensor(operation, source, read_crops(crops, crop_count, crop_stride), target,
                                read_image_options(options));
   });
 }

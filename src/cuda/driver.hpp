@@ -73,6 +73,8 @@
   X(cuExternalMemoryGetMappedMipmappedArray) \
   X(cuMipmappedArrayGetLevel)                \
   X(cuMipmappedArrayDestroy)                 \
+  X(cuSurfObjectCreate)                      \
+  X(cuSurfObjectDestroy)                     \
   X(cuMemcpy2DAsync)                         \
   X(cuImportExternalSemaphore)               \
   X(cuDestroyExternalSemaphore)              \

@@ -171,7 +171,8 @@ ExternalMemory::ExternalMemory(ContextPtr context, const indwell_external_memory
 }
 
 ExternalMemory::~ExternalMemory() {
-  free_in_background(context_, [memory = memory_, bytes = bytes_, image = image_] {
+  free_in_background(context_, [memory = memory_, bytes = bytes_, image = image_, surface = surface_] {
+    if (surface != 0) driver().cuSurfObjectDestroy(surface);
     if (bytes != 0) driver().cuMemFree(bytes);
     if (image != nullptr) driver().cuMipmappedArrayDestroy(image);
     driver().cuDestroyExternalMemory(memory);
@@ -199,13 +200,18 @@ CUarray_st* ExternalMemory::map_image(std::uint64_t offset, const indwell_textur
   description.arrayDesc.Format = info.format == INDWELL_TEXTURE_RGBA32F   ? CU_AD_FORMAT_FLOAT
                                  : info.format == INDWELL_TEXTURE_RGBA16F ? CU_AD_FORMAT_HALF
                                                                           : CU_AD_FORMAT_UNSIGNED_INT8;
-  if (info.render_target == INDWELL_ON) description.arrayDesc.Flags = CUDA_ARRAY3D_COLOR_ATTACHMENT;
+  description.arrayDesc.Flags = CUDA_ARRAY3D_SURFACE_LDST;
+  if (info.render_target == INDWELL_ON) description.arrayDesc.Flags |= CUDA_ARRAY3D_COLOR_ATTACHMENT;
   CUmipmappedArray image = nullptr;
   check_mapped(driver().cuExternalMemoryGetMappedMipmappedArray(&image, memory_, &description),
                format("a {}x{} image at offset {}", info.width, info.height, offset));
   image_ = image;
   CUarray level = nullptr;
   check(driver().cuMipmappedArrayGetLevel(&level, image_, 0), "find an image's first level");
+  CUDA_RESOURCE_DESC resource{};
+  resource.resType = CU_RESOURCE_TYPE_ARRAY;
+  resource.res.array.hArray = level;
+  check(driver().cuSurfObjectCreate(&surface_, &resource), "open an image to kernels");
   return level;
 }
 

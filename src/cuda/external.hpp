@@ -30,12 +30,15 @@ class ExternalMemory {
   std::byte* map_bytes(std::uint64_t offset, std::uint64_t size);
   /// The first level of an image of optimal tiling.
   CUarray_st* map_image(std::uint64_t offset, const indwell_texture_info& info);
+  /// The surface object of that level.
+  [[nodiscard]] std::uint64_t surface() const noexcept { return surface_; }
 
  private:
   ContextPtr context_;
   CUextMemory_st* memory_ = nullptr;
   unsigned long long bytes_ = 0;
   CUmipmappedArray_st* image_ = nullptr;
+  unsigned long long surface_ = 0;
 };
 
 class ExternalSemaphore {

@@ -99,6 +99,7 @@ Texture::Texture(const DevicePtr& device, const indwell_external_memory& memory,
   const cuda::ContextScope scope(context.get());
   auto imported = std::make_shared<cuda::ExternalMemory>(context, memory);
   rows_.array = imported->map_image(memory.offset, info_);
+  texels_ = imported->surface();
   memory_ = owned_by(device, std::move(imported));
 }
 
@@ -110,8 +111,12 @@ std::uint64_t Texture::row_bytes() const noexcept {
   return pixel * info_.width;
 }
 
+void Texture::check_usable_on(const Device& user) const {
+  check_same_context(*device(), user, "texture");
+}
+
 cuda::Rows Texture::begin_copy(Operation& operation, const Buffer& buffer, std::uint64_t pitch) const {
-  check_same_context(*device(), *operation.device(), "texture");
+  check_usable_on(*operation.device());
   if (buffer.space == Space::kPageable) {
     fail(INDWELL_ERROR_INVALID_ARGUMENT, "a texture's pixels go to and from device or pinned memory, not pageable");
   }

@@ -21,8 +21,11 @@ class Texture {
   /// With the defaults filled in.
   [[nodiscard]] const indwell_texture_info& info() const noexcept { return info_; }
   [[nodiscard]] std::uint64_t row_bytes() const noexcept;
-  /// The pixels of a linear texture. Empty for optimal tiling, which only copies can reach.
+  /// The pixels of a linear texture. Empty for optimal tiling.
   [[nodiscard]] const Buffer& memory() const noexcept { return memory_; }
+  /// For optimal tiling, the surface object by which kernels reach the pixels. Otherwise 0.
+  [[nodiscard]] std::uint64_t texels() const noexcept { return texels_; }
+  void check_usable_on(const Device& user) const;
 
   /// `buffer` starts at the first pixel. A `pitch` of 0 means `row_bytes()`.
   void copy_to(Operation& operation, const Buffer& buffer, std::uint64_t pitch) const;
@@ -34,6 +37,7 @@ class Texture {
   indwell_texture_info info_;
   Buffer memory_;
   cuda::Rows rows_;
+  std::uint64_t texels_ = 0;
 };
 
 class Semaphore {

@@ -62,7 +62,9 @@ template <Sample kSample>
 void resample_as(const Resampling& job, std::int32_t items) {
   for (std::int32_t item = 0; item < items; ++item) {
     for (std::int32_t y = 0; y < job.target.height; ++y) {
-      for (std::int32_t x = 0; x < job.target.width; ++x) cuda::image::resample_pixel<kSample>(job, item, x, y);
+      for (std::int32_t x = 0; x < job.target.width; ++x) {
+        store(job.target, item * job.item_stride, x, y, target_pixel<cuda::image::InRows<kSample>>(job, item, x, y));
+      }
     }
   }
 }

@@ -78,7 +78,7 @@ ImageGeometry geometry_of(const indwell_image& image) {
          pitch, row_size, format.number_size);
   }
 
-  ImageGeometry geometry{{nullptr, static_cast<std::int64_t>(pitch), pixel_size, format.number_size,
+  ImageGeometry geometry{{nullptr, 0, static_cast<std::int64_t>(pitch), pixel_size, format.number_size,
                           static_cast<std::int32_t>(image.width), static_cast<std::int32_t>(image.height),
                           format.channels, format.sample, format.blue_first, matrix_of(image.yuv)},
                          (image.height - 1) * pitch + row_size};
@@ -124,7 +124,7 @@ Pictures pictures_of(const Tensor& tensor, const indwell_image_options& options,
   const std::uint64_t items = std::min(batch - options.batch_index, limit);
   check_aligned(tensor.memory, number, "tensor");
   return {tensor.memory.slice(options.batch_index * item, items * item),
-          {nullptr, width * pixel, pixel, planar ? width * height * number : number, static_cast<std::int32_t>(width),
+          {nullptr, 0, width * pixel, pixel, planar ? width * height * number : number, static_cast<std::int32_t>(width),
            static_cast<std::int32_t>(height), static_cast<std::int32_t>(channels), sample,
            channels > 1 && options.order == INDWELL_ORDER_BGR},
           items,

@@ -11,6 +11,7 @@ namespace iw::image {
 using cuda::image::Surface;
 
 /// One or more pictures of one size. `surface.data` is set only once the bytes are where the work can reach them.
+/// A texture of optimal tiling has no bytes, only their owner.
 struct Pictures {
   Buffer bytes;
   Surface surface{};

@@ -160,7 +160,7 @@ TEST_F(Imports, TexturesKeepTheirLayoutAndCheckTheirCopies) {
   const indwell::Texture optimal = indwell::import_texture(gpu, memory, {5, 3, kRgba16f, {}, 0, 2, true});
   const CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC image = recording::latest_imports().image;
   EXPECT_EQ(std::tuple(image.offset, image.numLevels, image.arrayDesc.Depth, image.arrayDesc.Flags),
-            std::tuple(256U, 2U, 0U, unsigned{CUDA_ARRAY3D_COLOR_ATTACHMENT}));
+            std::tuple(256U, 2U, 0U, unsigned{CUDA_ARRAY3D_COLOR_ATTACHMENT | CUDA_ARRAY3D_SURFACE_LDST}));
   const indwell::Texture linear = indwell::import_texture(gpu, memory, {5, 3, kRgba16f, indwell::Tiling::kLinear, 64});
 
   std::vector<std::uint8_t> pixels(5 * 3 * 8);
@@ -177,6 +177,21 @@ TEST_F(Imports, TexturesKeepTheirLayoutAndCheckTheirCopies) {
   EXPECT_FAILS(OUT_OF_BOUNDS, ("past the end"), indwell::import_texture(gpu, memory, {32, 32, kRgba8}));
   EXPECT_FAILS(INVALID_ARGUMENT, ("0x3"), indwell::import_texture(gpu, memory, {0, 3, kR8}));
   EXPECT_FAILS(INVALID_ARGUMENT, ("mip levels"), indwell::import_texture(gpu, memory, {4, 4, kR8, {}, 0, 4}));
+}
+
+TEST_F(Imports, ImageOperationsUseATiledTextureInPlace) {
+  const indwell::Texture texture = indwell::import_texture(gpu, {as(kMemory), 4096}, {5, 3, indwell::TextureFormat::kRgba8});
+  const indwell::Tensor x(gpu.allocate<float>(3 * 3 * 5), {3, 3, 5});
+  recording::take_calls();
+  indwell::image_to_tensor(stream, texture, x);
+  indwell::tensor_to_image(stream, x, texture);
+  const std::vector<recording::Call> calls = recording::take_calls();
+  EXPECT_EQ(std::ranges::count(calls, "cuMemcpy2DAsync", &recording::Call::name), 0);
+  EXPECT_EQ(std::ranges::count(calls, "cuLaunchKernel", &recording::Call::name), 2);
+
+  const indwell::Stream on_cpu = indwell::Device::cpu().create_stream();
+  const auto host = indwell::Tensor::allocate(on_cpu, indwell::Type::kFloat32, {3, 3, 5});
+  EXPECT_FAILS(WRONG_DEVICE, ("texture", "GPU 0"), indwell::image_to_tensor(on_cpu, texture, host));
 }
 
 TEST_F(Imports, BehindALaterSignalNothingBlocksOrIsFreed) {

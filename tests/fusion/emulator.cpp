@@ -84,6 +84,7 @@ float __shfl_xor_sync(unsigned /*lanes*/, float value, int mask) {
 #define __expf std::exp
 #include "cuda/conv/direct.cuh"
 #include "cuda/conv/gemm.cuh"
+#include "cuda/conv/narrow.cuh"
 
 namespace iw::cuda::conv {
 namespace {

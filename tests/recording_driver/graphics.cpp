@@ -23,7 +23,10 @@ struct CUextSemaphore_st {
 struct CUarray_st {
   std::size_t pitch = 0;
   std::vector<char> bytes;
+  unsigned flags = 0;
 };
+
+struct SurfaceObject {};
 
 struct CUmipmappedArray_st {
   CUarray_st first;
@@ -119,7 +122,7 @@ CUresult cuExternalMemoryGetMappedMipmappedArray(CUmipmappedArray* image, CUexte
   const std::size_t pitch = array.Width * array.NumChannels * channel;
   RECORDED(kContext, {
     latest.image = *description;
-    return create(image, new CUmipmappedArray_st{{pitch, std::vector<char>(pitch * array.Height)}});
+    return create(image, new CUmipmappedArray_st{{pitch, std::vector<char>(pitch * array.Height), array.Flags}});
   });
 }
 
@@ -129,6 +132,22 @@ CUresult cuMipmappedArrayGetLevel(CUarray* level, CUmipmappedArray image, unsign
 
 CUresult cuMipmappedArrayDestroy(CUmipmappedArray image) {
   RECORDED(kNothing, return destroy(image, "an image"););
+}
+
+CUresult cuSurfObjectCreate(CUsurfObject* surface, const CUDA_RESOURCE_DESC* resource) {
+  RECORDED(kContext, {
+    if ((resource->res.array.hArray->flags & CUDA_ARRAY3D_SURFACE_LDST) == 0) {
+      return recording::fault("an array was not mapped for surfaces");
+    }
+    SurfaceObject* made = nullptr;
+    const CUresult result = create(&made, new SurfaceObject);
+    *surface = reinterpret_cast<CUsurfObject>(made);
+    return result;
+  });
+}
+
+CUresult cuSurfObjectDestroy(CUsurfObject surface) {
+  RECORDED(kNothing, return destroy(reinterpret_cast<SurfaceObject*>(surface), "a surface object"););
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {

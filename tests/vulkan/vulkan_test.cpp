@@ -19,6 +19,18 @@ using testing::ElementsAre;
 
 constexpr VkBufferUsageFlags kCopies = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT;
 
+constexpr VkExtent2D kSize{333, 77};
+constexpr VkImageUsageFlags kTransfers = VK_IMAGE_USAGE_TRANSFER_SRC_BIT | VK_IMAGE_USAGE_TRANSFER_DST_BIT;
+const std::vector<std::pair<VkFormat, std::size_t>> kPixelBytes{{VK_FORMAT_R8G8B8A8_UNORM, 4},
+                                                                {VK_FORMAT_B8G8R8A8_UNORM, 4},
+                                                                {VK_FORMAT_R8_UNORM, 1},
+                                                                {VK_FORMAT_R16G16B16A16_SFLOAT, 8},
+                                                                {VK_FORMAT_R32G32B32A32_SFLOAT, 16}};
+const std::vector<std::pair<VkImageTiling, VkImageUsageFlags>> kImageKinds{
+    {VK_IMAGE_TILING_OPTIMAL, kTransfers},
+    {VK_IMAGE_TILING_OPTIMAL, kTransfers | VK_IMAGE_USAGE_COLOR_ATTACHMENT_BIT},
+    {VK_IMAGE_TILING_LINEAR, kTransfers}};
+
 long open_descriptors() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
 }
@@ -110,17 +122,6 @@ TEST_F(GpuVulkan, APartOfAnAllocationStartsAtItsOffset) {
 }
 
 TEST_F(GpuVulkan, TexturesOfEveryFormatAndTilingCopyBothWays) {
-  constexpr VkExtent2D kSize{333, 77};
-  constexpr VkImageUsageFlags kTransfers = VK_IMAGE_USAGE_TRANSFER_SRC_BIT | VK_IMAGE_USAGE_TRANSFER_DST_BIT;
-  const std::vector<std::pair<VkFormat, std::size_t>> formats{{VK_FORMAT_R8G8B8A8_UNORM, 4},
-                                                              {VK_FORMAT_B8G8R8A8_UNORM, 4},
-                                                              {VK_FORMAT_R8_UNORM, 1},
-                                                              {VK_FORMAT_R16G16B16A16_SFLOAT, 8},
-                                                              {VK_FORMAT_R32G32B32A32_SFLOAT, 16}};
-  const std::vector<std::pair<VkImageTiling, VkImageUsageFlags>> kinds{
-      {VK_IMAGE_TILING_OPTIMAL, kTransfers},
-      {VK_IMAGE_TILING_OPTIMAL, kTransfers | VK_IMAGE_USAGE_COLOR_ATTACHMENT_BIT},
-      {VK_IMAGE_TILING_LINEAR, kTransfers}};
   const vk::SharedSemaphore timeline(device, gpu);
   std::uint64_t step = 0;
   std::mt19937 random(3);
@@ -128,9 +129,9 @@ TEST_F(GpuVulkan, TexturesOfEveryFormatAndTilingCopyBothWays) {
     std::ranges::generate(bytes, [&] { return static_cast<std::byte>(random()); });
   };
 
-  for (const auto& [format, pixel] : formats) {
+  for (const auto& [format, pixel] : kPixelBytes) {
     const headless::HostBuffer host = renderer->create_host_buffer(pixel * kSize.width * kSize.height);
-    for (const auto& [tiling, usage] : kinds) {
+    for (const auto& [tiling, usage] : kImageKinds) {
       SCOPED_TRACE(testing::Message() << "format " << format << ", tiling " << tiling << ", usage " << usage);
       const vk::SharedImage image(device, gpu, kSize, format, usage, tiling);
       noise(host.bytes);
@@ -162,6 +163,64 @@ TEST_F(GpuVulkan, TexturesOfEveryFormatAndTilingCopyBothWays) {
         wrong_rows += std::memcmp(&host.bytes[y * row], padded.data() + y * (row + 5), row) != 0 ? 1 : 0;
       }
       EXPECT_EQ(wrong_rows, 0);
+      stream.synchronize();
+    }
+  }
+}
+
+TEST_F(GpuVulkan, ImageOperationsOnEveryTextureEqualTheCpus) {
+  using indwell::Filter;
+  const indwell::Device cpu = indwell::Device::cpu();
+  const indwell::Stream on_cpu = cpu.create_stream();
+  const vk::SharedSemaphore timeline(device, gpu);
+  std::uint64_t step = 0;
+  std::mt19937 random(4);
+  const indwell::Shape shape{1, 4, 50, 61};
+  std::vector<float> scores(4 * 50 * 61);
+
+  for (const auto& [format, pixel] : kPixelBytes) {
+    const headless::HostBuffer host = renderer->create_host_buffer(pixel * kSize.width * kSize.height);
+    std::vector<std::byte> rows(host.bytes.size());
+    for (const auto& [tiling, usage] : kImageKinds) {
+      SCOPED_TRACE(testing::Message() << "format " << format << ", tiling " << tiling << ", usage " << usage);
+      const vk::SharedImage image(device, gpu, kSize, format, usage, tiling);
+      const indwell::Image texture(image.texture());
+      const indwell::Image twin(rows, {texture.format(), kSize.width, kSize.height});
+      const auto draw_twin = [&](const indwell::ImageOptions& options) {
+        std::ranges::generate(scores, [&] { return static_cast<float>(random()) * 0x1p-32F; });
+        indwell::tensor_to_image(on_cpu, {cpu.create(scores), shape}, twin, options);
+        on_cpu.synchronize();
+      };
+
+      draw_twin({});
+      std::ranges::copy(rows, host.bytes.begin());
+      renderer->submit(
+          [&](VkCommandBuffer commands) {
+            headless::upload(commands, host, image.native(), kSize);
+            vk::release(commands, image.native(), renderer->family());
+          },
+          {}, {timeline.native(), ++step});
+      timeline.semaphore().wait(stream, step);
+      for (const Filter filter : {Filter::kNearest, Filter::kBilinear, Filter::kBicubic}) {
+        const auto read = [&](const indwell::Stream& on, const indwell::Image& source) {
+          const auto tensor = indwell::Tensor::allocate(on, indwell::Type::kFloat32, shape);
+          indwell::image_to_tensor(on, source, tensor, {.filter = filter});
+          return tensor.read<float>(on);
+        };
+        EXPECT_TRUE(read(stream, texture) == read(on_cpu, twin)) << "filter " << static_cast<int>(filter);
+      }
+
+      const indwell::ImageOptions letterbox{.fit = indwell::Fit::kLetterbox, .pad = {0.25F, 0.5F, 0.75F, 1}};
+      draw_twin(letterbox);
+      indwell::tensor_to_image(stream, {device.create(scores), shape}, texture, letterbox);
+      timeline.semaphore().signal(stream, ++step);
+      finish(
+          [&](VkCommandBuffer commands) {
+            vk::acquire(commands, image.native(), renderer->family());
+            headless::download(commands, image.native(), kSize, host);
+          },
+          {timeline.native(), step});
+      EXPECT_TRUE(std::ranges::equal(host.bytes, rows));
       stream.synchronize();
     }
   }

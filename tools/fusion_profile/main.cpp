@@ -1,5 +1,5 @@
 // Times each kernel of a fused model on the GPU, and with --sweep every tiling of each matrix product.
-//   indwell-fusion-profile [--sweep] MODEL NxCxHxW [MODEL NxCxHxW]...
+//   indwell-fusion-profile [--sweep] [--no-tf32] MODEL NxCxHxW [MODEL NxCxHxW]...
 // The sweep's lines are what the model in src/cuda/conv/tiling.cpp is fitted to.
 
 #include <fmt/core.h>
@@ -68,7 +68,7 @@ class Recorder final : public Launcher, public Queue {
 
 class Profiler {
  public:
-  Profiler() : context_(cuda::Context::primary(0)), scope_(context_.get()), gpu_(load_kernels(*context_)) {
+  explicit Profiler(bool tf32) : tf32_(tf32), context_(cuda::Context::primary(0)), scope_(context_.get()), gpu_(load_kernels(*context_)) {
     ok(driver().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING));
     ok(driver().cuMemAlloc(&input_, 1 << 28));
     ok(driver().cuMemsetD8Async(input_, 0x3C, 1 << 28, stream_));
@@ -97,7 +97,7 @@ class Profiler {
   /// The session and its arena are never released, so the addresses in the launches stay good.
   void record(const std::string& path, const std::vector<std::int64_t>& shape, std::vector<Launch>& launches) {
     const auto source = model::Source::from_path(path, "");
-    const auto fused = fuse::rewrite({reinterpret_cast<const char*>(source.bytes().data()), source.bytes().size()}, {});
+    const auto fused = fuse::rewrite({reinterpret_cast<const char*>(source.bytes().data()), source.bytes().size()}, {.tf32 = tf32_});
     if (fused.model.empty()) throw std::runtime_error(fused.report.why_unchanged);
     OrtSessionOptions* options = nullptr;
     ort::check(api().CreateSessionOptions(&options));
@@ -154,9 +154,9 @@ class Profiler {
     std::memcpy(&a, launch.arguments.data(), sizeof a);
     const auto precision = static_cast<Precision>(static_cast<int>(launch.kernel) % 3);
     const std::string product =
-        fmt::format("precision {} rows {} columns {} groups {} steps {} taps {} height {} width {} stride {}",
+        fmt::format("precision {} rows {} columns {} groups {} steps {} taps {} height {} width {} stride {} chunks {} outputs {} pitch {} pointwise {:d}",
                     static_cast<int>(precision), a.rows, a.columns.value, a.groups, a.steps, a.taps.value,
-                    a.positions_y.value, a.positions_x.value, a.x.stride);
+                    a.positions_y.value, a.positions_x.value, a.x.stride, a.chunks, a.group_outputs.value * a.phases, a.pitch, a.pointwise);
     if (!swept_.insert(product).second) return;
     fmt::print("  sweep {}:", product);
     const double work = 1.0 * a.rows * a.columns.value * a.groups * a.steps;
@@ -164,12 +164,13 @@ class Profiler {
       std::vector<Launch> launches;
       Recorder recorder(gpu_->capabilities(), launches);
       enqueue_gemm(a, precision, t, recorder);
-      fmt::print(" {},{},{},{},{:d}={:.2f}", t.rows, t.columns, t.stages, t.splits, t.patch,
+      fmt::print(" {},{},{},{},{:d}={:.2f}", t.rows, t.columns, t.stages, t.splits, static_cast<int>(t.method),
                  microseconds(launches, work > 5e7 ? 2 : 6));
     }
     fmt::print("\n");
   }
 
+  bool tf32_;
   cuda::ContextPtr context_;
   cuda::ContextScope scope_;
   std::unique_ptr<Launcher> gpu_;
@@ -181,9 +182,15 @@ class Profiler {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const bool sweep = argc > 1 && std::string_view(argv[1]) == "--sweep";
-  Profiler profiler;
-  for (int i = sweep ? 2 : 1; i + 1 < argc; i += 2) {
+  int first = 1;
+  const auto flag = [&](std::string_view name) {
+    const bool given = first < argc && argv[first] == name;
+    first += given ? 1 : 0;
+    return given;
+  };
+  const bool sweep = flag("--sweep");
+  Profiler profiler(!flag("--no-tf32"));
+  for (int i = first; i + 1 < argc; i += 2) {
     std::vector<std::int64_t> shape;
     std::istringstream lengths(argv[i + 1]);
     for (std::string length; std::getline(lengths, length, 'x');) shape.push_back(std::stoll(length));

@@ -15,11 +15,23 @@ constexpr int kStepChunks = 8;  // one step of a matrix product takes this many 
 constexpr int kStepBytes = kChunkBytes * kStepChunks;
 constexpr int kColumnUnit = 32;  // tiles and packed weights are a multiple of this wide
 constexpr int kMostStages = 4;
+constexpr int kNarrowWidth = 8;  // positions side by side in one warp's tile of a narrow product
+constexpr int kNarrowWarps = 4;
 constexpr int kBlockThreads = 256;
 constexpr int kDepthwiseThreads = 128;
 constexpr int kDepthwiseStrip = 4;  // outputs side by side that one thread makes
 constexpr int kMeanLanes = 8;
 constexpr int kMapTerms = 6;
+
+constexpr int narrow_height(int columns) {
+  return columns == 32 ? 4 : 8;
+}
+
+/// Where a column's weights lie in a tile, so that each thread has four neighbouring channels: see `vector_of`.
+template <typename Index>
+constexpr Index packed_row(Index column) {
+  return column / 16 * 16 + column % 4 / 2 * 8 + column % 16 / 4 * 2 + column % 2;
+}
 
 /// Divides numbers below 2^31 with a multiplication and a shift.
 struct Divisor {

@@ -1,6 +1,7 @@
 #include "cuda/conv/direct.cuh"
 #include "cuda/conv/gemm.cuh"
 #include "cuda/conv/kernel_list.hpp"
+#include "cuda/conv/narrow.cuh"
 
 namespace iw::cuda::conv {
 

@@ -43,6 +43,9 @@ IW_DEVICE void multiply_plainly(float (&sums)[kColumns / 2], const WarpRows& row
 
 #ifdef __CUDA_ARCH__
 
+template <Math kMath>
+constexpr bool kOnTensorCores = kMath == Math::kHalf || (kMath == Math::kTf32 && __CUDA_ARCH__ >= 800);
+
 IW_DEVICE void load_matrices(u32 (&to)[4], const char* from) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
@@ -50,17 +53,13 @@ IW_DEVICE void load_matrices(u32 (&to)[4], const char* from) {
                : "memory");
 }
 
-template <Math kMath>
-IW_DEVICE void load_rows(u32 (&to)[4][4], const WarpRows& rows) {
-  const u32 lane = threadIdx.x % 32;
-  const u32 row = (lane % 16 < 8 ? rows.upper : rows.lower) + lane % 8;
-#pragma unroll
-  for (int k = 0; k < 4; ++k) load_matrices(to[k], rows.tile + swizzled(row, 2 * k + lane / 16));
+/// Tensor cores would truncate to TF32, and that bias adds up over a deep network.
+template <Math kMath, int kCount>
+IW_DEVICE void round_operands(u32 (&operands)[kCount][4]) {
   if constexpr (kMath == Math::kTf32) {
-    // Tensor cores would truncate, and that bias adds up over a deep network.
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      u32& bits = to[i / 4][i % 4];
+    for (int i = 0; i < 4 * kCount; ++i) {
+      u32& bits = operands[i / 4][i % 4];
 #if __CUDA_ARCH__ >= 900
       asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
 #else
@@ -70,8 +69,39 @@ IW_DEVICE void load_rows(u32 (&to)[4][4], const WarpRows& rows) {
   }
 }
 
+template <Math kMath>
+IW_DEVICE void load_rows(u32 (&to)[4][4], const WarpRows& rows) {
+  const u32 lane = threadIdx.x % 32;
+  const u32 row = (lane % 16 < 8 ? rows.upper : rows.lower) + lane % 8;
+#pragma unroll
+  for (int k = 0; k < 4; ++k) load_matrices(to[k], rows.tile + swizzled(row, 2 * k + lane / 16));
+  round_operands<kMath>(to);
+}
+
 #define IW_SUMS4(s, i) "+f"(s[i]), "+f"(s[i + 1]), "+f"(s[i + 2]), "+f"(s[i + 3])
 #define IW_SUMS16(s, i) IW_SUMS4(s, i), IW_SUMS4(s, i + 4), IW_SUMS4(s, i + 8), IW_SUMS4(s, i + 12)
+
+template <Math kMath>
+IW_DEVICE void warp_multiply(float* s, const u32 (&a)[4], u32 b0, u32 b1) {
+#define IW_MMA(shape)                                                                              \
+  asm("mma.sync.aligned." shape " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : IW_SUMS4(s, 0)                                                                             \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kMath == Math::kTf32) {
+    IW_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+  } else {
+    IW_MMA("m16n8k16.row.col.f32.f16.f16.f32");
+  }
+#else
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : IW_SUMS4(s, 0)
+        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half ? b1 : b0));
+  }
+#endif
+}
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
@@ -122,28 +152,6 @@ IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const WarpR
 
 #else
 
-template <Math kMath>
-IW_DEVICE void warp_multiply(float* s, const u32 (&a)[4], u32 b0, u32 b1) {
-#define IW_MMA(shape)                                                                              \
-  asm("mma.sync.aligned." shape " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : IW_SUMS4(s, 0)                                                                             \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-#if __CUDA_ARCH__ >= 800
-  if constexpr (kMath == Math::kTf32) {
-    IW_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
-  } else {
-    IW_MMA("m16n8k16.row.col.f32.f16.f16.f32");
-  }
-#else
-#pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-        : IW_SUMS4(s, 0)
-        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half ? b1 : b0));
-  }
-#endif
-}
-
 template <Math kMath, int kColumns, typename Meanwhile>
 IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const WarpRows& rows, const char* columns,
                                         Meanwhile meanwhile) {
@@ -177,7 +185,7 @@ IW_DEVICE void publish_copies() {
 template <typename T, Math kMath, int kColumns, typename Meanwhile>
 IW_DEVICE void multiply(float (&sums)[kColumns / 2], const WarpRows& rows, const char* columns, Meanwhile meanwhile) {
 #ifdef __CUDA_ARCH__
-  if constexpr (kMath == Math::kHalf || (kMath == Math::kTf32 && __CUDA_ARCH__ >= 800)) {
+  if constexpr (kOnTensorCores<kMath>) {
     multiply_on_tensor_cores<kMath, kColumns>(sums, rows, columns, meanwhile);
   } else
 #endif

@@ -54,11 +54,6 @@ Tap place_tap(const Layer& layer, const Axis& axis, int taps, int k) {
   return {taps - 1 - k * axis.dilation / axis.stride, k * axis.dilation % axis.stride};
 }
 
-/// The row of a tile that gives each thread four neighbouring channels: see `vector_of`.
-std::size_t tile_row(std::size_t column) {
-  return column / 16 * 16 + column % 4 / 2 * 8 + column % 16 / 4 * 2 + column % 2;
-}
-
 /// [group][step][row][swizzled chunk], so that a block copies its tile as it lies.
 void pack_gemm(Layer& layer, const Constants& constants, Packer& packer) {
   const GemmLayout gemm(layer);
@@ -95,7 +90,7 @@ void pack_gemm(Layer& layer, const Constants& constants, Packer& packer) {
     for (std::size_t k = 0; k < window; ++k) {
       const Tap y = place_tap(layer, layer.y, gemm.kernel_y, static_cast<int>(k / layer.x.kernel));
       const Tap x = place_tap(layer, layer.x, gemm.kernel_x, static_cast<int>(k % layer.x.kernel));
-      const std::size_t row = tile_row(column_of(y.phase * gemm.phases_x + x.phase));
+      const std::size_t row = packed_row(column_of(y.phase * gemm.phases_x + x.phase));
       const auto write = [&](auto convert) {
         scatter(packer.at(layer.weights_at) + group * gemm.steps * step_bytes + row * kStepBytes, row % 8 * kChunkBytes,
                 static_cast<std::size_t>(y.index * gemm.kernel_x + x.index) * gemm.run * layer.chunk_elements(), place,

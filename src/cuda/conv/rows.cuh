@@ -21,6 +21,29 @@ IW_DEVICE Position position_of(const GemmArguments& a, u32 row) {
   return {row, y, x, valid};
 }
 
+/// The address of a group's channels of an input pixel, which may lie outside the tensor, in its padding.
+template <typename T>
+IW_DEVICE std::uintptr_t origin_of(const GemmArguments& a, std::ptrdiff_t pixel, u32 group) {
+  return reinterpret_cast<std::uintptr_t>(a.input) + (pixel * a.pitch + group * a.group_inputs) * sizeof(T);
+}
+
+/// Where a chunk of a row lies, from its window's origin.
+struct Reach {
+  int dy;
+  int dx;
+  std::size_t bytes;
+};
+
+template <typename T>
+IW_DEVICE Reach reach_of(const GemmArguments& a, u32 chunk) {
+  const u32 within = peel(chunk, a.run);
+  u32 tap = peel(chunk, a.taps);
+  const int dx = static_cast<int>(peel(tap, a.taps_x)) * a.x.dilation;
+  const int dy = static_cast<int>(tap) * a.y.dilation;
+  const std::size_t pixels = static_cast<u32>(dy) * static_cast<u32>(a.x.size) + dx;
+  return {dy, dx, pixels * static_cast<u32>(a.pitch * sizeof(T)) + (chunk * a.run.value + within) * kChunkBytes};
+}
+
 /// A tile is a run of positions, and each step gathers its own rows. This suits any convolution.
 template <typename T>
 class GatheredRows {
@@ -40,7 +63,7 @@ class GatheredRows {
         x_[i] = static_cast<int>(at.x) * a.x.stride - a.x.pad;
         pixel = (static_cast<std::ptrdiff_t>(at.image) * a.y.size + y_[i]) * a.x.size + x_[i];
       }
-      origin_[i] = reinterpret_cast<std::uintptr_t>(a.input) + (pixel * a.pitch + group * a.group_inputs) * sizeof(T);
+      origin_[i] = origin_of<T>(a, pixel, group);
     }
   }
 
@@ -53,18 +76,11 @@ class GatheredRows {
         copy_chunk<false>(to + i * blockDim.x * kChunkBytes, origin_[i] + chunk_ * kChunkBytes, exists);
       }
     } else {
-      u32 run = chunk_;
-      const u32 within = peel(run, a_.run);
-      u32 tap = peel(run, a_.taps);
-      const int dx = static_cast<int>(peel(tap, a_.taps_x)) * a_.x.dilation;
-      const int dy = static_cast<int>(tap) * a_.y.dilation;
-      const std::size_t pixels = static_cast<u32>(dy) * static_cast<u32>(a_.x.size) + dx;
-      const std::size_t offset =
-          pixels * static_cast<u32>(a_.pitch * sizeof(T)) + (run * a_.run.value + within) * kChunkBytes;
+      const Reach reach = reach_of<T>(a_, chunk_);
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
-        const bool present = exists && inside(y_[i] + dy, a_.y.size) && inside(x_[i] + dx, a_.x.size);
-        copy_chunk<true>(to + i * blockDim.x * kChunkBytes, origin_[i] + offset, present);
+        const bool present = exists && inside(y_[i] + reach.dy, a_.y.size) && inside(x_[i] + reach.dx, a_.x.size);
+        copy_chunk<true>(to + i * blockDim.x * kChunkBytes, origin_[i] + reach.bytes, present);
       }
     }
     chunk_ += kStepChunks;
@@ -86,7 +102,7 @@ class GatheredRows {
   char* shared_;
   u32 first_row_;
   u32 chunk_;
-  std::uintptr_t origin_[kRows];  // may lie outside the tensor, in its padding
+  std::uintptr_t origin_[kRows];
   int y_[kRows];
   int x_[kRows];
 };

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "cuda/conv/narrow_tiling.hpp"
+
 namespace iw::cuda::conv {
 namespace {
 
@@ -44,12 +46,12 @@ void shape_patch(const GemmArguments& a, u32 rows, Plan& plan) {
 
 Plan plan_of(const GemmArguments& a, const Tiling& t) {
   Plan plan{.row_tiles = divide_up(a.rows, t.rows)};
-  if (t.patch) shape_patch(a, t.rows, plan);
-  const u32 unit = t.patch ? a.taps.value : 1;
+  if (t.patch()) shape_patch(a, t.rows, plan);
+  const u32 unit = t.patch() ? a.taps.value : 1;
   plan.split_steps = divide_up(a.steps / unit, t.splits) * unit;
   plan.splits = divide_up(a.steps, plan.split_steps);
   const u32 stages = std::min(t.stages, plan.split_steps);
-  const u32 input_rows = t.patch ? (plan.split_steps > unit ? 2 : 1) * plan.patch_pixels : stages * t.rows;
+  const u32 input_rows = t.patch() ? (plan.split_steps > unit ? 2 : 1) * plan.patch_pixels : stages * t.rows;
   plan.shared_bytes = (stages * t.columns + input_rows) * kStepBytes;
   return plan;
 }
@@ -60,16 +62,17 @@ std::int64_t blocks_of(const GemmArguments& a, const Tiling& t, const Plan& plan
 
 /// Microseconds. The constants are a least-squares fit to indwell-fusion-profile's sweeps on an H200.
 double estimate(const GemmArguments& a, Precision precision, const Tiling& t, const Capabilities& gpu) {
+  if (t.method == Method::kNarrow) return estimate_narrow(a, precision, t, gpu);
   const Plan plan = plan_of(a, t);
   const double rows = t.rows / 64.0;
   const double columns = t.columns / 32.0;
   // What a step takes of a multiprocessor, and how long it takes a block that is alone there.
   const double patch_rows = plan.patch_pixels / 64.0 / a.taps.value;
-  const double loading = t.patch ? 0.164 * patch_rows + 0.062 * rows : (a.pointwise ? 0.105 : 0.151) * rows;
+  const double loading = t.patch() ? 0.164 * patch_rows + 0.062 * rows : (a.pointwise ? 0.105 : 0.151) * rows;
   // Plain arithmetic was not swept: its figure is the multiprocessor's peak rate.
   const double work = loading + (precision == Precision::kFloat ? 0.3 : 0.028) * rows * columns;
   const double waiting = t.stages == 2 ? 0.137 : t.stages == 3 ? 0.006 : 0;
-  const double latency = (t.patch ? 0.205 : a.pointwise ? 0.189 : 0.229) + 0.042 * columns + waiting;
+  const double latency = (t.patch() ? 0.205 : a.pointwise ? 0.189 : 0.229) + 0.042 * columns + waiting;
   const auto longer = [](double x, double y) { return std::sqrt(x * x + y * y); };
   const auto wave = [&](std::int64_t blocks) {
     const auto n = static_cast<double>(blocks);
@@ -104,11 +107,11 @@ std::vector<Tiling> tilings(const GemmArguments& product, const Capabilities& gp
     u32 previous = 0;
     for (const u32 splits : {1, 2, 3, 4, 8, 16}) {
       t.splits = splits;
-      for (t.stages = 2; t.stages <= kMostStages && (!t.patch || t.stages <= product.taps.value); ++t.stages) {
+      for (t.stages = 2; t.stages <= kMostStages && (!t.patch() || t.stages <= product.taps.value); ++t.stages) {
         const Plan plan = plan_of(product, t);
         if (splits > 1 && (plan.split_steps < 3 || blocks_of(product, t, plan) > 3 * gpu.multiprocessors)) return;
         if (plan.splits == previous || plan.shared_bytes > gpu.shared_memory_cap) break;
-        all.push_back({t.rows, t.columns, t.stages, plan.splits, t.patch});
+        all.push_back({t.rows, t.columns, t.stages, plan.splits, t.method});
         if (t.stages > plan.split_steps) break;
       }
       previous = plan_of(product, t).splits;
@@ -118,9 +121,10 @@ std::vector<Tiling> tilings(const GemmArguments& product, const Capabilities& gp
     for (u32 rows = 64; rows <= (columns == kColumnUnit ? 128 : 256) && rows / 2 < std::max(product.rows, 64U);
          rows *= 2) {
       add_splits({.rows = rows, .columns = columns});
-      if (suits_patches(product)) add_splits({.rows = rows, .columns = columns, .patch = true});
+      if (suits_patches(product)) add_splits({.rows = rows, .columns = columns, .method = Method::kPatch});
     }
   }
+  add_narrow_tilings(product, all);
   return all;
 }
 
@@ -137,6 +141,7 @@ Tiling choose_tiling(const GemmArguments& product, Precision precision, const Ca
 }
 
 void enqueue_gemm(GemmArguments a, Precision precision, const Tiling& tiling, Queue& queue) {
+  if (tiling.method == Method::kNarrow) return enqueue_narrow(a, precision, tiling, queue);
   a.group_tiles = divisor(divide_up(a.columns.value, tiling.columns));
   a.tiles = divisor(a.group_tiles.value * a.groups);
   a.row_vectors = divisor(a.groups * a.columns.value / 4);
@@ -144,7 +149,7 @@ void enqueue_gemm(GemmArguments a, Precision precision, const Tiling& tiling, Qu
   const Plan plan = plan_of(a, tiling);
   a.split_steps = plan.split_steps;
   a.splits = plan.splits;
-  if (tiling.patch) {
+  if (tiling.patch()) {
     const u32 height = tiling.rows / plan.tile_width;
     a.patch = {divisor(plan.tile_width),
                height,
@@ -158,7 +163,7 @@ void enqueue_gemm(GemmArguments a, Precision precision, const Tiling& tiling, Qu
 
   const int width = static_cast<int>(tiling.columns / kColumnUnit) - 1;
   queue.launch(
-      variant(tiling.patch ? Kernel::gemm_patch_32_f32 : Kernel::gemm_32_f32, 3 * width + static_cast<int>(precision)),
+      variant(tiling.patch() ? Kernel::gemm_patch_32_f32 : Kernel::gemm_32_f32, 3 * width + static_cast<int>(precision)),
       {{plan.row_tiles * a.tiles.value, a.splits},
        {2 * tiling.rows},
        std::max(plan.shared_bytes, spreading_bytes(blocks_of(a, tiling, plan), queue.capabilities()))},

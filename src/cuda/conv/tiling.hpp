@@ -10,12 +10,20 @@ namespace iw::cuda::conv {
 /// In the order of the kernel list.
 enum class Precision : std::uint8_t { kFloat, kHalf, kTf32 };
 
+enum class Method : std::uint8_t {
+  kGathered,  // a block's tile is a run of positions
+  kPatch,     // a block's tile is a rectangle of an image
+  kNarrow,    // each warp has a rectangle of its own, and nothing is staged or split
+};
+
 struct Tiling {
-  std::uint32_t rows = 64;     // 64, 128 or 256
-  std::uint32_t columns = 32;  // 32, 64, 96 or 128
+  std::uint32_t rows = 64;     // 64, 128 or 256; narrow, 32 or 64
+  std::uint32_t columns = 32;  // 32, 64, 96 or 128; narrow, 8, 16 or 32
   std::uint32_t stages = 2;
   std::uint32_t splits = 1;  // blocks that share each sum
-  bool patch = false;        // rectangles of an image in place of runs of positions
+  Method method = Method::kGathered;
+
+  [[nodiscard]] bool patch() const noexcept { return method == Method::kPatch; }
 };
 
 /// Those that fit the GPU and are worth weighing.

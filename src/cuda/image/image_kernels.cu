@@ -1,5 +1,6 @@
 #include "cuda/image/ranking.hpp"
 #include "cuda/image/resample.hpp"
+#include "cuda/image/texels.cuh"
 
 using namespace iw::cuda::image;
 
@@ -13,6 +14,20 @@ __device__ std::uint64_t thread_index() {
 
 __device__ std::uint64_t thread_count() {
   return static_cast<std::uint64_t>(gridDim.x) * blockDim.x;
+}
+
+__device__ __forceinline__ Color pixel_from_any_source(const Resampling& job, std::int32_t item, std::int32_t x, std::int32_t y) {
+  if (job.source.texels != 0) return target_pixel<Texels>(job, item, x, y);
+  switch (job.source.sample) {
+    case Sample::kByte:
+      return target_pixel<InRows<Sample::kByte>>(job, item, x, y);
+    case Sample::kHalf:
+      return target_pixel<InRows<Sample::kHalf>>(job, item, x, y);
+    case Sample::kFloat:
+      return target_pixel<InRows<Sample::kFloat>>(job, item, x, y);
+    default:
+      return target_pixel<InRows<Sample::kNv12>>(job, item, x, y);
+  }
 }
 
 __device__ Color unpack(const Unpacking& job, std::uint32_t bytes) {
@@ -62,15 +77,11 @@ extern "C" __global__ void resample(const __grid_constant__ Resampling job) {
   const auto y = static_cast<std::int32_t>(blockIdx.y * blockDim.y + threadIdx.y);
   const auto item = static_cast<std::int32_t>(blockIdx.z);
   if (x >= job.target.width || y >= job.target.height) return;
-  switch (job.source.sample) {
-    case Sample::kByte:
-      return resample_pixel<Sample::kByte>(job, item, x, y);
-    case Sample::kHalf:
-      return resample_pixel<Sample::kHalf>(job, item, x, y);
-    case Sample::kFloat:
-      return resample_pixel<Sample::kFloat>(job, item, x, y);
-    case Sample::kNv12:
-      return resample_pixel<Sample::kNv12>(job, item, x, y);
+  const Color color = pixel_from_any_source(job, item, x, y);
+  if (job.target.texels != 0) {
+    store_texel(job.target, x, y, color);
+  } else {
+    store(job.target, item * job.item_stride, x, y, color);
   }
 }
 

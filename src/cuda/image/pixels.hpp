@@ -22,6 +22,7 @@ struct YuvMatrix {
 /// Strides are in bytes.
 struct Surface {
   std::byte* data;
+  std::uint64_t texels;  // in place of `data`: the surface object of a texture of optimal tiling
   std::int64_t row_stride;
   std::int64_t pixel_stride;
   std::int64_t channel_stride;  // for NV12, from the Y plane to the UV plane
@@ -84,6 +85,11 @@ IW_PORTABLE float load_number(const std::byte* at) {
   }
 }
 
+/// Between the order in which a surface keeps its channels and a Color's, either way.
+IW_PORTABLE Color reordered(const Surface& surface, const Color& p) {
+  return surface.blue_first ? Color{p.b, p.g, p.r, p.a} : p;
+}
+
 template <Sample kSample>
 IW_PORTABLE Color load(const Surface& surface, std::int32_t x, std::int32_t y) {
   const std::byte* at = surface.data + y * surface.row_stride + x * surface.pixel_stride;
@@ -101,8 +107,21 @@ IW_PORTABLE Color load(const Surface& surface, std::int32_t x, std::int32_t y) {
     const float green = load_number<kSample>(at + surface.channel_stride);
     const float third = load_number<kSample>(at + 2 * surface.channel_stride);
     const float alpha = surface.channels == 4 ? load_number<kSample>(at + 3 * surface.channel_stride) : 0.0F;
-    return surface.blue_first ? Color{third, green, first, alpha} : Color{first, green, third, alpha};
+    return reordered(surface, {first, green, third, alpha});
   }
+}
+
+/// A source in rows of memory. Texels, in texels.cuh, is the other kind.
+template <Sample kSample>
+struct InRows {
+  const Surface& surface;
+
+  [[nodiscard]] IW_PORTABLE Color at(std::int32_t x, std::int32_t y) const { return load<kSample>(surface, x, y); }
+};
+
+/// Adding 2^23 rounds to the nearest whole number, and leaves it in the lowest bits.
+IW_PORTABLE std::uint8_t to_byte(float value) {
+  return static_cast<std::uint8_t>(bits_of(bounded(value, 0.0F, 255.0F) + 0x1p23F) & 0xFFU);
 }
 
 template <Sample kSample>
@@ -112,8 +131,7 @@ IW_PORTABLE void store_number(std::byte* at, float value) {
   } else if constexpr (kSample == Sample::kHalf) {
     *reinterpret_cast<std::uint16_t*>(at) = to_half(value);
   } else {
-    // Adding 2^23 rounds to the nearest whole number, and leaves it in the lowest bits.
-    *at = static_cast<std::byte>(bits_of(bounded(value, 0.0F, 255.0F) + 0x1p23F) & 0xFFU);
+    *at = static_cast<std::byte>(to_byte(value));
   }
 }
 
@@ -126,7 +144,8 @@ IW_PORTABLE void store_as(const Surface& surface, std::byte* at, const Color& co
   if (surface.channels == 4) store_number<kSample>(at + 3 * surface.channel_stride, color.a);
 }
 
-IW_PORTABLE void store(const Surface& surface, std::byte* at, const Color& color) {
+IW_PORTABLE void store(const Surface& surface, std::int64_t offset, std::int32_t x, std::int32_t y, const Color& color) {
+  std::byte* const at = surface.data + offset + y * surface.row_stride + x * surface.pixel_stride;
   if (surface.sample == Sample::kFloat) {
     store_as<Sample::kFloat>(surface, at, color);
   } else if (surface.sample == Sample::kHalf) {

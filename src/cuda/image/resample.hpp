@@ -83,8 +83,8 @@ IW_PORTABLE float weight_at(const Window& window, indwell_filter filter, std::in
   return filter_weight(filter, times(offset, window.narrowing));
 }
 
-template <Sample kSample>
-IW_PORTABLE Color sample_widened(const Surface& source, const Region& region, Position x, Position y) {
+template <typename Source>
+IW_PORTABLE Color sample_widened(const Source& source, const Region& region, Position x, Position y) {
   const Window columns = window_at(region.x, region.filter, x);
   const Window rows = window_at(region.y, region.filter, y);
   Color sum{};
@@ -97,7 +97,7 @@ IW_PORTABLE Color sample_widened(const Surface& source, const Region& region, Po
     for (std::int32_t column = columns.first; column <= columns.last; ++column) {
       const float weight = weight_at(columns, region.filter, column);
       if (weight == 0.0F) continue;
-      row_sum = row_sum + load<kSample>(source, column, row) * weight;
+      row_sum = row_sum + source.at(column, row) * weight;
       row_total += weight;
     }
     sum = sum + row_sum * row_weight;
@@ -106,15 +106,15 @@ IW_PORTABLE Color sample_widened(const Surface& source, const Region& region, Po
   return sum * (1.0F / total);
 }
 
-template <Sample kSample>
-IW_PORTABLE Color sample_bilinear(const Surface& source, const Region& region, Position x, Position y) {
+template <typename Source>
+IW_PORTABLE Color sample_bilinear(const Source& source, const Region& region, Position x, Position y) {
   const std::int32_t left = bounded(x.index, region.x.first, region.x.last);
   const std::int32_t right = bounded(x.index + 1, region.x.first, region.x.last);
   const std::int32_t top = bounded(y.index, region.y.first, region.y.last);
   const std::int32_t bottom = bounded(y.index + 1, region.y.first, region.y.last);
   const float rest = 1.0F - x.fraction;
-  const Color upper = load<kSample>(source, left, top) * rest + load<kSample>(source, right, top) * x.fraction;
-  const Color lower = load<kSample>(source, left, bottom) * rest + load<kSample>(source, right, bottom) * x.fraction;
+  const Color upper = source.at(left, top) * rest + source.at(right, top) * x.fraction;
+  const Color lower = source.at(left, bottom) * rest + source.at(right, bottom) * x.fraction;
   return upper * (1.0F - y.fraction) + lower * y.fraction;
 }
 
@@ -127,8 +127,8 @@ IW_PORTABLE Fixed to_fixed(float position) {
 }
 
 /// `column` and `row` count from the region's `begin`.
-template <Sample kSample>
-IW_PORTABLE Color sample(const Surface& source, const Region& region, std::int32_t column, std::int32_t row) {
+template <typename Source>
+IW_PORTABLE Color sample(const Source& source, const Region& region, std::int32_t column, std::int32_t row) {
   Fixed x = region.x.start + column * region.x.step;
   Fixed y = region.y.start + row * region.y.step;
   if (region.warped) {
@@ -139,25 +139,20 @@ IW_PORTABLE Color sample(const Surface& source, const Region& region, std::int32
     y = to_fixed(project(region.warp + 3, u, v) / depth);
   }
   if (region.filter == INDWELL_FILTER_NEAREST) {
-    return load<kSample>(source, bounded(static_cast<std::int32_t>(x >> 32), region.x.first, region.x.last),
+    return source.at(bounded(static_cast<std::int32_t>(x >> 32), region.x.first, region.x.last),
                          bounded(static_cast<std::int32_t>(y >> 32), region.y.first, region.y.last));
   }
   const Position across = between_centres(region.x, x);
   const Position down = between_centres(region.y, y);
-  return region.filter == INDWELL_FILTER_BILINEAR ? sample_bilinear<kSample>(source, region, across, down)
-                                                  : sample_widened<kSample>(source, region, across, down);
+  return region.filter == INDWELL_FILTER_BILINEAR ? sample_bilinear(source, region, across, down)
+                                                  : sample_widened(source, region, across, down);
 }
 
-/// `kSample` is the source's.
-template <Sample kSample>
-IW_PORTABLE void resample_pixel(const Resampling& job, std::int32_t item, std::int32_t x, std::int32_t y) {
+template <typename Source>
+IW_PORTABLE Color target_pixel(const Resampling& job, std::int32_t item, std::int32_t x, std::int32_t y) {
   const Region& region = job.regions[item];
-  Color color = job.pad;
-  if (x >= region.x.begin && x < region.x.end && y >= region.y.begin && y < region.y.end) {
-    color = convert(job.conversion, sample<kSample>(job.source, region, x - region.x.begin, y - region.y.begin));
-  }
-  const Surface& target = job.target;
-  store(target, target.data + item * job.item_stride + y * target.row_stride + x * target.pixel_stride, color);
+  if (x < region.x.begin || x >= region.x.end || y < region.y.begin || y >= region.y.end) return job.pad;
+  return convert(job.conversion, sample(Source{job.source}, region, x - region.x.begin, y - region.y.begin));
 }
 
 /// The common case, a whole frame of four bytes a pixel to three planes, which needs no positions.
