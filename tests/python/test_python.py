@@ -10,6 +10,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from conftest import needs_gpu
 from numpy.testing import assert_array_equal
 from onnx import helper
 
@@ -18,14 +19,7 @@ import indwell.compat
 
 MODELS = Path(os.environ.get("INDWELL_TEST_MODELS") or Path(os.environ["INDWELL_BUILD"], "test-models"))
 ADD_ONE = MODELS / "add_one.onnx"
-HAS_GPU = "INDWELL_REQUIRE_GPU" in os.environ or indwell.diagnose()["ready"]["cuda"]
-needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
 X = np.float32([1, 2, 3, 4])
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
-def device(request):
-    return request.param
 
 
 def transpose(dtype):
@@ -227,3 +221,8 @@ def test_gpu_cupy():
     with cupy.cuda.Stream(non_blocking=True):
         y = cupy.from_dlpack(session.run({"x": cupy.asarray(X)})["y"])
         assert_array_equal(y.get(), X + 1)
+
+
+def test_a_missing_plugin_is_named():
+    with pytest.raises(indwell.Error, match=r"absent-plugin\.so"):
+        indwell.Session(ADD_ONE, "cpu", plugin_library=Path("absent-plugin.so"))

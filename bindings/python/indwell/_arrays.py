@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from indwell import _core
 
 TENSOR, SEQUENCE, MAP, OPTIONAL = range(4)
-STRING = 8
+OWN_TYPE, FLOAT32, STRING = 0, 1, 8
 
 # ONNX's number: the NumPy type, and DLPack's code for it.
 _TYPES: dict[int, tuple[Any, int | None]] = {
-    1: (np.float32, 2),
+    FLOAT32: (np.float32, 2),
     2: (np.uint8, 1),
     3: (np.int8, 0),
     4: (np.uint16, 1),

@@ -1,7 +1,7 @@
-"""Turns one run's arguments into the library's tensors, in the right stream order."""
+"""Turns one call's arguments into the library's tensors, in the right stream order."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -10,6 +10,12 @@ from indwell._device import Device, Stream, current_stream, native_stream
 from indwell._tensor import DLPACK_CUDA, LEGACY_STREAM, NO_SYNCHRONIZATION, Tensor
 
 DLPACK_MANAGED = 13
+
+
+def choice(name: str, value: str, choices: Any) -> int:
+    if value not in get_args(choices):
+        raise ValueError(f"{name} is {value!r}, and must be one of {', '.join(get_args(choices))}")
+    return get_args(choices).index(value)
 
 
 def is_foreign_gpu_array(given: Any) -> bool:
@@ -29,7 +35,7 @@ class Binding:
         #: Memory that its owner could reuse too early, because the run is not on the owner's stream.
         self.borrowed: list[_core.Imported] = []
         resident = [each for each in arguments if isinstance(each, Tensor) or is_foreign_gpu_array(each)]
-        self.keeps_on_device = bool(resident)
+        self._keeps_on_device = bool(resident) or stream is not None
         if stream is None and device.is_gpu:
             streams = (_producer_stream(each, device.index) for each in resident)
             stream = next((each for each in streams if each is not None), None)
@@ -42,17 +48,21 @@ class Binding:
     def input(self, name: str, given: Any, port: _core.Port | None) -> _core.Tensor | _core.Value:
         if port and (port.kind != _arrays.TENSOR or port.type == _arrays.STRING):
             return _arrays.to_value(given, port.kind, port.type)
+        return self.source(name, given, port.type if port else _arrays.OWN_TYPE)
+
+    def source(self, name: str, given: Any, list_type: int = _arrays.FLOAT32) -> _core.Tensor:
         if resident := self._resident(name, given):
             return resident
-        array = _arrays.as_array(given, port.type if port else 0)
+        array = _arrays.as_array(given, list_type)
         number = _arrays.type_number(array.dtype)
         if number == _arrays.STRING:
             raise TypeError(f"input '{name}' takes numbers, and was given strings or other objects")
         return _core.Tensor.on_host(_arrays.to_bytes(array, number), number, array.shape)
 
     def output(self, name: str, given: Any) -> _core.Tensor | None:
-        if given is None:
-            return None
+        return None if given is None else self.target(name, given)
+
+    def target(self, name: str, given: Any) -> _core.Tensor:
         if resident := self._resident(name, given):
             return resident
         array = given if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack__") else np.from_dlpack(given)
@@ -63,6 +73,23 @@ class Binding:
             raise TypeError(f"output '{name}' cannot be written in place as {array.dtype}: give None for it")
         return _core.Tensor.on_host(_arrays.to_bytes(array, number), number, array.shape)
 
+    def finish(self, written: Iterable[Any]) -> _core.Event | None:
+        """Call once the work is queued. Returns the event that follows it."""
+        ready = self.stream.record() if self.stream else None
+        if ready and self.must_wait:
+            ready.wait()
+        elif ready and self.borrowed:
+            self.device._hold(ready, self.borrowed)
+        self.device._let_go()
+        for target in written:
+            if isinstance(target, Tensor):
+                target._ready = ready
+        return ready
+
+    def result(self, made: _core.Tensor, ready: _core.Event | None) -> Any:
+        tensor = Tensor(self.device, made, ready)
+        return tensor if self._keeps_on_device else tensor.numpy()
+
     def _resident(self, name: str, given: Any) -> _core.Tensor | None:
         if isinstance(given, Tensor):
             if given._ready and self.stream:
@@ -71,7 +98,7 @@ class Binding:
         if not is_foreign_gpu_array(given):
             return None
         if not self.stream or not self.device.is_gpu:
-            raise ValueError(f"'{name}' is on a GPU, and the session is on the CPU")
+            raise ValueError(f"'{name}' is on a GPU, and the device is the CPU")
         ours = self.stream.cuda_stream or LEGACY_STREAM
         theirs = _producer_stream(given, self.device.index)
         same_stream = theirs is not None and (native_stream(theirs) or LEGACY_STREAM) == ours
@@ -83,3 +110,20 @@ class Binding:
         if not same_stream:
             self.borrowed.append(imported)
         return imported.view(_arrays.FROM_DLPACK[imported.element()])
+
+
+class Operation(Binding):
+    """For the image operations and reductions, which always need a stream and run on that stream's device."""
+
+    def __init__(self, device: Device, stream: Any, arguments: Iterable[Any]) -> None:
+        if not isinstance(device, Device):
+            raise TypeError(f"the first argument must be a Device, such as session.device, not {type(device).__name__}")
+        super().__init__(device, stream, arguments)
+        self.stream = self.stream or device._own_stream
+        if self.stream._device_name != device.name:
+            raise ValueError(f"the stream belongs to {self.stream._device_name}, and the device is {device.name}")
+        self.queue = self.stream._handle
+
+    def results(self, made: Iterable[_core.Tensor]) -> list[Any]:
+        ready = self.finish([])
+        return [self.result(tensor, ready) for tensor in made]

@@ -14,8 +14,9 @@ from indwell._libraries import use_installed_packages
 class Stream:
     """An ordered queue of work. Get one from `Device.create_stream` or `Device.wrap_stream`."""
 
-    def __init__(self, handle: _core.Stream, owner: object = None) -> None:
+    def __init__(self, handle: _core.Stream, device_name: str, owner: object = None) -> None:
         self._handle = handle
+        self._device_name = device_name
         self._owner = owner  # another library's stream object, which must outlive our use of it
         self.cuda_stream = handle.native()
 
@@ -77,11 +78,13 @@ class Device:
             event.wait()
 
     def create_stream(self) -> Stream:
-        return Stream(self._handle.create_stream())
+        return Stream(self._handle.create_stream(), self.name)
 
     def wrap_stream(self, stream: Any) -> Stream:
         """A stream of PyTorch, CuPy or cuda.core, or a cudaStream_t as an int."""
-        return stream if isinstance(stream, Stream) else Stream(self._handle.wrap_stream(native_stream(stream)), stream)
+        if isinstance(stream, Stream):
+            return stream
+        return Stream(self._handle.wrap_stream(native_stream(stream)), self.name, stream)
 
     def set_budget(self, budget: int) -> None:
         """0 lifts the limit."""

@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from indwell import _arrays, _core
-from indwell._binding import Binding
+from indwell._binding import Binding, choice
 from indwell._device import Device, shared_device
 from indwell._tensor import Tensor
 
@@ -48,12 +48,6 @@ def _port(port: _core.Port) -> Port:
     return Port(port.name, get_args(Kind)[port.kind], _arrays.DTYPES.get(port.type), shape if port.has_shape else None)
 
 
-def _choice(name: str, value: str, choices: Any) -> int:
-    if value not in get_args(choices):
-        raise ValueError(f"{name} is {value!r}, and must be one of {', '.join(get_args(choices))}")
-    return get_args(choices).index(value)
-
-
 def _checked(name: str) -> str:
     """The C interface would read an empty name as "by position", and stop at a null character."""
     if not isinstance(name, str) or not name or "\0" in name:
@@ -83,12 +77,14 @@ class Session:
         provider_options: Mapping[str, str] | None = None,
         missing_hint: str = "",
         base_folder: str | os.PathLike[str] = "",
+        plugin_library: str | os.PathLike[str] = "",
+        plugin_name: str = "",
     ) -> None:
         options = _core.SessionOptions()
         options.intra_op_threads, options.inter_op_threads = intra_op_threads, inter_op_threads
-        options.optimization = _choice("optimization", optimization, Optimization)
-        options.graphs = _choice("graphs", graphs, Graphs)
-        options.conv_search = _choice("conv_search", conv_search, ConvSearch)
+        options.optimization = choice("optimization", optimization, Optimization)
+        options.graphs = choice("graphs", graphs, Graphs)
+        options.conv_search = choice("conv_search", conv_search, ConvSearch)
         options.conv_max_workspace, options.tf32 = conv_max_workspace, tf32
         if nhwc is not None:
             options.nhwc = nhwc
@@ -97,6 +93,8 @@ class Session:
         options.refuse_cpu_nodes, options.missing_hint = refuse_cpu_nodes, missing_hint
         options.config, options.provider_options = dict(config or {}), dict(provider_options or {})
         options.set_base_folder(os.fspath(base_folder))
+        options.set_plugin_library(os.fspath(plugin_library))
+        options.plugin_name = plugin_name
         options.log_level = min((number for number, level in _LEVELS.items() if _LOG.isEnabledFor(level)), default=4)
 
         source = model if isinstance(model, bytes) else os.fsencode(model)
@@ -142,23 +140,15 @@ class Session:
             )
         finally:
             self._forward_log()
-        ready = binding.stream.record() if binding.stream else None
-        if ready and binding.must_wait:
-            ready.wait()
-        elif ready and binding.borrowed:
-            self.device._hold(ready, binding.borrowed)
-        self.device._let_go()
+        ready = binding.finish(targets.values())
 
         result = Outputs(targets)
         result.report = report
         for (name, target), item in zip(targets.items(), made, strict=True):
-            if isinstance(target, Tensor):
-                target._ready = ready
-            elif isinstance(item, _core.Value):
+            if isinstance(item, _core.Value):
                 result[name] = _arrays.from_value(item)
             elif target is None:
-                tensor = Tensor(self.device, item, ready)
-                result[name] = tensor if binding.keeps_on_device or stream is not None else tensor.numpy()
+                result[name] = binding.result(item, ready)
         return result
 
     def warm_up(self, shapes: Mapping[str, Sequence[int]], *, stream: Any = None) -> _core.Report:

@@ -12,5 +12,14 @@ namespace nb = nanobind;
 /// For calls that may block. Nothing in the library calls back into Python, so it never needs the GIL.
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
+/// An enumeration, as its number.
+template <typename Options, typename Enum>
+void bind_choice(nb::class_<Options>& type, const char* name, Enum Options::* member) {
+  type.def_prop_rw(
+      name, [member](const Options& self) { return static_cast<int>(self.*member); },
+      [member](Options& self, int value) { self.*member = static_cast<Enum>(value); });
+}
+
+void bind_images(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_sessions(nb::module_& module);

@@ -53,4 +53,5 @@ NB_MODULE(_core, module) {
 
   bind_tensors(module);
   bind_sessions(module);
+  bind_images(module);
 }

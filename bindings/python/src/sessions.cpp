@@ -82,13 +82,6 @@ indwell::State create_state(const Session& self,
   return self.session.create_state(feedbacks);
 }
 
-template <typename Enum>
-void bind_choice(nb::class_<SessionOptions>& type, const char* name, Enum SessionOptions::* member) {
-  type.def_prop_rw(
-      name, [member](const SessionOptions& self) { return static_cast<int>(self.*member); },
-      [member](SessionOptions& self, int value) { self.*member = static_cast<Enum>(value); });
-}
-
 }  // namespace
 
 void bind_sessions(nb::module_& module) {
@@ -104,6 +97,11 @@ void bind_sessions(nb::module_& module) {
       .def_rw("config", &SessionOptions::config)
       .def_rw("provider_options", &SessionOptions::provider_options)
       .def_rw("missing_hint", &SessionOptions::missing_hint)
+      .def_rw("plugin_name", &SessionOptions::plugin_name)
+      .def("set_plugin_library",
+           [](SessionOptions& self, const std::string& text) {
+             self.plugin_library = std::u8string(text.begin(), text.end());
+           })
       .def("set_base_folder", [](SessionOptions& self, const std::string& text) {
         self.base_folder = std::u8string(text.begin(), text.end());
       });

@@ -1,0 +1,92 @@
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
+
+#include "bindings.hpp"
+
+namespace {
+
+using indwell::Image;
+using indwell::ImageOptions;
+using indwell::Stream;
+using indwell::Tensor;
+
+using Four = std::array<float, 4>;
+/// Scale, offset and content.
+using Numbers = std::array<float, 8>;
+using Quadrilateral = std::tuple<std::array<float, 8>, std::uint32_t, std::uint32_t>;
+
+Image image_in(const Tensor& pixels, int format, std::uint32_t width, std::uint32_t height, int yuv) {
+  const indwell::PixelLayout layout{static_cast<indwell::Pixels>(format), width, height, 0, 0,
+                                    static_cast<indwell::Yuv>(yuv)};
+  const indwell_tensor& native = pixels.native();
+  if (native.buffer != nullptr) return {pixels.buffer(), layout};
+  return Image::at(static_cast<indwell::Memory>(native.memory), native.data, layout);
+}
+
+Numbers flatten(const indwell::Mapping& mapping) {
+  const auto& [scale, offset, content] = mapping;
+  return {scale.x, scale.y, offset.x, offset.y, content.x, content.y, content.width, content.height};
+}
+
+void crops_to_tensor(const Stream& stream, const Image& image, const std::vector<Quadrilateral>& given,
+                     const Tensor& tensor, const ImageOptions& options) {
+  std::vector<indwell::Crop> crops;
+  crops.reserve(given.size());
+  for (const auto& [c, width, height] : given) {
+    crops.push_back({{{{c[0], c[1]}, {c[2], c[3]}, {c[4], c[5]}, {c[6], c[7]}}}, width, height});
+  }
+  indwell::crops_to_tensor(stream, image, crops, tensor, options);
+}
+
+std::pair<Tensor, Tensor> as_pair(const indwell::Ranking& best) {
+  return {best.indices, best.values};
+}
+
+}  // namespace
+
+void bind_images(nb::module_& module) {
+  nb::class_<Image>(module, "Image").def_static("of", image_in, nb::keep_alive<0, 1>());
+
+  nb::class_<ImageOptions> options(module, "ImageOptions");
+  options.def(nb::init<>())
+      .def_rw("mean", &ImageOptions::mean)
+      .def_rw("scale", &ImageOptions::scale)
+      .def_rw("pad", &ImageOptions::pad)
+      .def_rw("batch_index", &ImageOptions::batch_index)
+      .def_rw("clamp", &ImageOptions::clamp)
+      .def("set_crop", [](ImageOptions& self, const Four& rect) { self.crop = {rect[0], rect[1], rect[2], rect[3]}; });
+  bind_choice(options, "layout", &ImageOptions::layout);
+  bind_choice(options, "order", &ImageOptions::order);
+  bind_choice(options, "filter", &ImageOptions::filter);
+  bind_choice(options, "fit", &ImageOptions::fit);
+
+  module.def(
+      "image_to_tensor",
+      [](const Stream& stream, const Image& image, const Tensor& tensor, const ImageOptions& chosen) {
+        return flatten(image_to_tensor(stream, image, tensor, chosen));
+      },
+      Unlocked());
+  module.def(
+      "tensor_to_image",
+      [](const Stream& stream, const Tensor& tensor, const Image& image, const ImageOptions& chosen) {
+        return flatten(tensor_to_image(stream, tensor, image, chosen));
+      },
+      Unlocked());
+  module.def("crops_to_tensor", crops_to_tensor, Unlocked());
+
+  module.def(
+      "argmax",
+      [](const Stream& stream, const Tensor& input, int axis) { return as_pair(argmax(stream, input, axis)); },
+      Unlocked());
+  module.def(
+      "top_k",
+      [](const Stream& stream, const Tensor& input, std::uint32_t k, int axis, bool softmax) {
+        return as_pair(top_k(stream, input, k, {axis, softmax}));
+      },
+      Unlocked());
+  module.def(
+      "threshold",
+      [](const Stream& stream, const Tensor& input, float level) { return threshold(stream, input, level); },
+      Unlocked());
+}
