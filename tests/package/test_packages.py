@@ -94,6 +94,8 @@ def test_csharp(tmp_path):
     for program, argument, said in [("Example", MODEL, "y = 2 3 4 5"), ("Tests", MODELS, "passed")]:
         package.csharp_program(program, tmp_path / program)
         assert said in run(dotnet, tmp_path / program / f"{program}.dll", argument)
+    driver = {**RUNTIME, "INDWELL_CUDA_DRIVER": str(BUILD / "lib/libindwell-recording-driver.so")}
+    assert "passed" in run(dotnet, tmp_path / "Tests/Tests.dll", "--imports", env=driver)
 
 
 def test_python_from_git(git_url, tmp_path):

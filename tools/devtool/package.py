@@ -79,6 +79,6 @@ def package(kinds: list[str]) -> None:
 
 
 def test_packages(only: str) -> None:
-    build.build(["indwell-test-models"])
+    build.build(["indwell-test-models", "indwell-recording-driver"])
     options = ["-q", "-p", "no:cacheprovider", "--durations=5", "-k", only]
     run(PYTHON, "-m", "pytest", *options, ROOT / "tests" / "package", env={"PYTHONPATH": str(TOOLS)})

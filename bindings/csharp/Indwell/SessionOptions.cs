@@ -25,6 +25,8 @@ public sealed unsafe record SessionOptions
     public LogLevel LogLevel { get; init; } = LogLevel.Warning;
     public string? MissingHint { get; init; }
     public string? BaseFolder { get; init; }
+    public string? PluginLibrary { get; init; }
+    public string? PluginName { get; init; }
 
     /// <summary>If loading fails, the caller frees <c>log_user_data</c>.</summary>
     internal indwell_session_options ToNative(CallScope call) => new()
@@ -46,6 +48,8 @@ public sealed unsafe record SessionOptions
         provider_option_count = (ulong)ProviderOptions.Count,
         missing_hint = call.Utf8(MissingHint),
         base_folder = call.Utf8(BaseFolder),
+        plugin_library = call.Utf8(PluginLibrary),
+        plugin_name = call.Utf8(PluginName),
         log_level = (int)LogLevel,
         log = Log is null ? null : &OnLog,
         log_release = Log is null ? null : &OnLogRelease,

@@ -1,8 +1,16 @@
 // Tests of the package, with no test framework, since there is no feed to get one from.
 // Usage: dotnet Tests.dll MODEL_FOLDER
+//        dotnet Tests.dll --imports, with INDWELL_CUDA_DRIVER naming the recording driver
 using System.Runtime.CompilerServices;
 using Indwell;
 using Indwell.Interop;
+
+if (args is ["--imports"])
+{
+    ImportTests.Run();
+    Console.WriteLine("passed");
+    return;
+}
 
 string addOne = Path.Combine(args[0], "add_one.onnx");
 using var device = Device.Auto();
@@ -44,6 +52,8 @@ Expect(words.Values["y"].ToStrings() is ["é\0", "", "é\0", ""]);
 var longer = device.Load(Path.Combine(args[0], "value_sequence.onnx")).Run([("s", Value.Sequence(Value.Of<float>([7], [1]))), ("x", x)]);
 Expect(longer.Values["longer"].GetItems() is [var first, { Shape: [4] }] && first.ToArray<float>() is [7]);
 
+ImageTests.Run(device, stream);
+
 // Errors.
 var small = Throws<IndwellException>(() => session.Run([("x", x)], [("y", new float[3])]));
 Expect(small is { Code: Native.INDWELL_ERROR_BUFFER_TOO_SMALL, BytesNeeded: 16, BytesHeld: 12 });
@@ -51,6 +61,7 @@ Throws<IndwellException>(() => session.Run([("x", Tensor.Of(new float[3], [4]))]
 Throws<IndwellException>(() => session.Run([("x", Tensor.Of(Array.Empty<float>(), [4]))]));
 Expect(Throws<IndwellException>(() => session.Run([("é", x)])).Message.Contains("'é'"));
 Expect(Throws<IndwellException>(() => device.Load("absent.onnx", new() { MissingHint = "Ask us.", Log = (_, _) => { } })).Message.Contains("Ask us."));
+Expect(Throws<IndwellException>(() => device.Load(addOne, new() { PluginLibrary = "absent-plugin.so" })).Message.Contains("absent-plugin.so"));
 Throws<ArgumentException>(() => device.Load(addOne + "\0.txt"));
 Throws<OverflowException>(() => device.Allocate<float>(-1));
 var disposed = device.Allocate<float>(4);
@@ -88,22 +99,4 @@ static (Buffer<float>, WeakReference) WrapNewArray(Device device)
 {
     float[] values = [1, 2, 3, 4];
     return (device.Wrap<float>(values), new(values));
-}
-
-static void Expect(bool holds, [CallerArgumentExpression(nameof(holds))] string text = "")
-{
-    if (!holds) throw new Exception($"not so: {text}");
-}
-
-static T Throws<T>(Action action, [CallerArgumentExpression(nameof(action))] string text = "") where T : Exception
-{
-    try
-    {
-        action();
-    }
-    catch (T exception)
-    {
-        return exception;
-    }
-    throw new Exception($"no {typeof(T).Name} from {text}");
 }
