@@ -219,7 +219,7 @@ void save(const Array& array, const std::filesystem::path& path) {
   if (stream && !error) return;
   const std::string reason = error.message();
   remove(unfinished, error);
-  throw std::runtime_error(fmt::format("cannot write '{}': {}", path.string(), reason));
+  throw std::runtime_error(fmt::format("cannot write '{}': {}", from_path(path), reason));
 }
 
 std::string preview(const Array& array) {

@@ -24,5 +24,9 @@ std::string size_text(std::uint64_t bytes);
 inline std::filesystem::path to_path(std::string_view utf8) {
   return std::u8string(utf8.begin(), utf8.end());
 }
+inline std::string from_path(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
 
 }  // namespace cli

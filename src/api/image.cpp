@@ -97,8 +97,9 @@ Pictures read_image(const iw::Operation& operation, const indwell_image* given, 
   const indwell_image image = iw::api::read_options(&required(given, "image"), "image");
   check_reserved(image.reserved, "image");
   const iw::Device& device = *operation.device();
-  return named("image",
-               [&] { return image.texture != nullptr ? in_texture(device, image) : in_memory(device, image, too_small); });
+  return named("image", [&] {
+    return image.texture != nullptr ? in_texture(device, image) : in_memory(device, image, too_small);
+  });
 }
 
 /// Before the work is queued, so that a call that fails has written nothing.

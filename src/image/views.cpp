@@ -124,9 +124,9 @@ Pictures pictures_of(const Tensor& tensor, const indwell_image_options& options,
   const std::uint64_t items = std::min(batch - options.batch_index, limit);
   check_aligned(tensor.memory, number, "tensor");
   return {tensor.memory.slice(options.batch_index * item, items * item),
-          {nullptr, 0, width * pixel, pixel, planar ? width * height * number : number, static_cast<std::int32_t>(width),
-           static_cast<std::int32_t>(height), static_cast<std::int32_t>(channels), sample,
-           channels > 1 && options.order == INDWELL_ORDER_BGR},
+          {nullptr, 0, width * pixel, pixel, planar ? width * height * number : number,
+           static_cast<std::int32_t>(width), static_cast<std::int32_t>(height), static_cast<std::int32_t>(channels),
+           sample, channels > 1 && options.order == INDWELL_ORDER_BGR},
           items,
           item};
 }

@@ -144,12 +144,13 @@ void CpuSession::attempt(Request& request) {
   std::vector<Buffer> targets;
   const std::vector<ort::Produced> produced = compute(request, feeds);
   std::vector<ort::Feed> results;
-  auto next = produced.begin();
-  for (BoundOutput& output : request.outputs) {
-    if (info().outputs[output.port].takes_value()) output.value = next->read_value();
-    const auto& wired_to = info().outputs[output.port].wired_to;
-    const ort::Feed& result = results.emplace_back(wired_to ? feeds[*wired_to] : ort::Feed{next->data, next->shape});
-    if (!wired_to) ++next;
+  const std::vector<const ort::Produced*> made = request.by_output(produced);
+  for (std::size_t i = 0; i < made.size(); ++i) {
+    BoundOutput& output = request.outputs[i];
+    const Port& port = info().outputs[output.port];
+    if (port.takes_value()) output.value = made[i]->read_value();
+    const ort::Feed& result =
+        results.emplace_back(port.wired_to ? feeds[*port.wired_to] : ort::Feed{made[i]->data, made[i]->shape});
     const std::uint64_t size = request.check_fit(output, result.shape);
     if (output.place != INDWELL_PLACE_POOLED || request.warm_up) {
       targets.push_back(request.warm_up ? Buffer{} : output.memory.slice(0, size));

@@ -250,16 +250,18 @@ RunFacts GpuRun::run_plainly(ReplayPlan& plan) {
 
   std::vector<Shape> shapes;
   std::vector<Buffer> results(request_.outputs.size());
-  auto next = produced.begin();
+  const std::vector<const ort::Produced*> made = request_.by_output(produced);
   for (std::size_t i = 0; i < results.size(); ++i) {
-    const auto& wired_to = port_of(i).wired_to;
-    shapes.push_back(wired_to ? request_.inputs[*wired_to].shape : next->shape);
-    if (wired_to) continue;
-    results[i] = {nullptr, next->data, next->size, next->on_device ? Space::kDevice : Space::kPageable};
-    if (!next++->on_device) facts.output_on_host = port_of(i).name;
+    if (const auto& wired_to = port_of(i).wired_to) {
+      shapes.push_back(request_.inputs[*wired_to].shape);
+      continue;
+    }
+    shapes.push_back(made[i]->shape);
+    results[i] = {nullptr, made[i]->data, made[i]->size, made[i]->on_device ? Space::kDevice : Space::kPageable};
+    if (!made[i]->on_device) facts.output_on_host = port_of(i).name;
   }
   if (facts.read_back && !facts.output_on_host.empty()) cuda::synchronize(session_.stream_->native());
-  if (session_.info().has_value_ports) read_values(produced);
+  if (session_.info().has_value_ports) read_values(made);
   choose_targets(shapes);
   if (!request_.warm_up) {
     for (std::size_t i = 0; i < results.size(); ++i) operation_.copy(targets_[i], results[i]);
@@ -306,13 +308,11 @@ std::vector<ort::Produced> GpuRun::call_model(ReplayPlan& plan, ort::ProviderCal
   }
 }
 
-void GpuRun::read_values(const std::vector<ort::Produced>& produced) {
+void GpuRun::read_values(const std::vector<const ort::Produced*>& made) {
   operation_.traffic().note_wait("the model has strings, sequences, maps or optional values");
   cuda::synchronize(session_.stream_->native());
-  auto next = produced.begin();
-  for (std::size_t i = 0; i < request_.outputs.size(); ++i) {
-    if (port_of(i).takes_value()) request_.outputs[i].value = next->read_value();
-    if (!port_of(i).wired_to) ++next;
+  for (std::size_t i = 0; i < made.size(); ++i) {
+    if (port_of(i).takes_value()) request_.outputs[i].value = made[i]->read_value();
   }
 }
 

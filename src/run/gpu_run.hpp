@@ -67,7 +67,7 @@ class GpuRun {
   void offer_repeat(ReplayPlan& plan);
   RunFacts run_plainly(ReplayPlan& plan);
   std::vector<ort::Produced> call_model(ReplayPlan& plan, ort::ProviderCall& call, const std::vector<ort::Feed>& feeds);
-  void read_values(const std::vector<ort::Produced>& produced);
+  void read_values(const std::vector<const ort::Produced*>& made);
   void evict_own_graphs();
 
   [[nodiscard]] bool may_capture() const;

@@ -53,6 +53,16 @@ class Request {
   /// Checks that the output's place can take that shape, and returns its size in bytes.
   [[nodiscard]] std::uint64_t check_fit(const BoundOutput& output, const Shape& shape) const;
 
+  /// Each output's result, from a run that fetched all but the wired ones. Those get null.
+  template <typename Result>
+  [[nodiscard]] std::vector<const Result*> by_output(const std::vector<Result>& fetched) const {
+    std::vector<const Result*> results;
+    results.reserve(outputs.size());
+    const Result* next = fetched.data();
+    for (const BoundOutput& output : outputs) results.push_back(output_ports_[output.port].wired_to ? nullptr : next++);
+    return results;
+  }
+
   std::vector<BoundInput> inputs;    // in the model's order
   std::vector<BoundOutput> outputs;  // in the caller's
   /// Write no output, and capture now.

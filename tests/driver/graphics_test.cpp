@@ -180,7 +180,8 @@ TEST_F(Imports, TexturesKeepTheirLayoutAndCheckTheirCopies) {
 }
 
 TEST_F(Imports, ImageOperationsUseATiledTextureInPlace) {
-  const indwell::Texture texture = indwell::import_texture(gpu, {as(kMemory), 4096}, {5, 3, indwell::TextureFormat::kRgba8});
+  const indwell::Texture texture =
+      indwell::import_texture(gpu, {as(kMemory), 4096}, {5, 3, indwell::TextureFormat::kRgba8});
   const indwell::Tensor x(gpu.allocate<float>(3 * 3 * 5), {3, 3, 5});
   recording::take_calls();
   indwell::image_to_tensor(stream, texture, x);

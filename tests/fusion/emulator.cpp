@@ -35,7 +35,7 @@ struct __half2 {
   __half x, y;
 };
 
-Extent threadIdx, blockIdx, blockDim;
+Extent threadIdx, blockIdx, blockDim, gridDim;
 std::vector<float4> shared_memory;
 std::array<float, 1024> shuffled;
 
@@ -166,6 +166,7 @@ class Emulator final : public Launcher {
       throw std::logic_error("a GPU would refuse this launch");
     }
     blockDim = shape.block;
+    gridDim = shape.grid;
     for (blockIdx.y = 0; blockIdx.y < shape.grid.y; ++blockIdx.y) {
       for (blockIdx.x = 0; blockIdx.x < shape.grid.x; ++blockIdx.x) {
         shared_memory = std::vector(shape.dynamic_shared_bytes / sizeof(float4), splat(NAN));

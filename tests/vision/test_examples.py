@@ -204,3 +204,10 @@ def test_ocr_reads_pages_at_any_angle_under_a_budget():
     assert 5 < left < 22 and 68 < top < 82 and 135 < right < 160 and 98 < bottom < 115
     assert Image.open("out/0.result.png").getpixel((round(left), round(top))) == (255, 40, 90)
     assert "Platform" in run("ocr", "--models", MODELS, "0.png").stdout.splitlines()[1]
+
+
+def test_ocr_keeps_a_line_that_the_classifier_wrongly_turns_over():
+    truth = json.loads((MODELS / "pages" / "text.json").read_text())["page-15.png"]
+    (result,) = results("ocr", "--models", MODELS, MODELS / "pages" / "page-15.png")
+    assert len(result["lines"]) == len(truth)
+    assert sum(line["text"].startswith("budget invoice useful quarter") for line in result["lines"]) == 1

@@ -68,7 +68,8 @@ class Recorder final : public Launcher, public Queue {
 
 class Profiler {
  public:
-  explicit Profiler(bool tf32) : tf32_(tf32), context_(cuda::Context::primary(0)), scope_(context_.get()), gpu_(load_kernels(*context_)) {
+  explicit Profiler(bool tf32)
+      : tf32_(tf32), context_(cuda::Context::primary(0)), scope_(context_.get()), gpu_(load_kernels(*context_)) {
     ok(driver().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING));
     ok(driver().cuMemAlloc(&input_, 1 << 28));
     ok(driver().cuMemsetD8Async(input_, 0x3C, 1 << 28, stream_));
@@ -97,7 +98,8 @@ class Profiler {
   /// The session and its arena are never released, so the addresses in the launches stay good.
   void record(const std::string& path, const std::vector<std::int64_t>& shape, std::vector<Launch>& launches) {
     const auto source = model::Source::from_path(path, "");
-    const auto fused = fuse::rewrite({reinterpret_cast<const char*>(source.bytes().data()), source.bytes().size()}, {.tf32 = tf32_});
+    const auto fused =
+        fuse::rewrite({reinterpret_cast<const char*>(source.bytes().data()), source.bytes().size()}, {.tf32 = tf32_});
     if (fused.model.empty()) throw std::runtime_error(fused.report.why_unchanged);
     OrtSessionOptions* options = nullptr;
     ort::check(api().CreateSessionOptions(&options));
@@ -153,10 +155,11 @@ class Profiler {
     GemmArguments a;
     std::memcpy(&a, launch.arguments.data(), sizeof a);
     const auto precision = static_cast<Precision>(static_cast<int>(launch.kernel) % 3);
-    const std::string product =
-        fmt::format("precision {} rows {} columns {} groups {} steps {} taps {} height {} width {} stride {} chunks {} outputs {} pitch {} pointwise {:d}",
-                    static_cast<int>(precision), a.rows, a.columns.value, a.groups, a.steps, a.taps.value,
-                    a.positions_y.value, a.positions_x.value, a.x.stride, a.chunks, a.group_outputs.value * a.phases, a.pitch, a.pointwise);
+    const std::string product = fmt::format(
+        "precision {} rows {} columns {} groups {} steps {} taps {} height {} width {} stride {} chunks {} outputs {} "
+        "pitch {} pointwise {:d}",
+        static_cast<int>(precision), a.rows, a.columns.value, a.groups, a.steps, a.taps.value, a.positions_y.value,
+        a.positions_x.value, a.x.stride, a.chunks, a.group_outputs.value * a.phases, a.pitch, a.pointwise);
     if (!swept_.insert(product).second) return;
     fmt::print("  sweep {}:", product);
     const double work = 1.0 * a.rows * a.columns.value * a.groups * a.steps;

@@ -39,7 +39,8 @@ IW_DEVICE void depthwise(const WindowArguments& a) {
   float4 sums[kRows * kDepthwiseStrip];
   if (works) {
     for (float4& sum : sums) sum = load_weights(a.bias + at.channel);
-    for (u32 tap = threadIdx.x / a.walk.lanes.value % 8; tap < kSize * kSize; tap += 8) {
+    // Prefetches of one line queue at L2, even if it is in L1. In a large grid that costs more than they save.
+    for (u32 tap = threadIdx.x / a.walk.lanes.value % 8; tap < kSize * kSize && gridDim.x < 256; tap += 8) {
       prefetch(a.weights + tap * e.pitch + at.channel);
     }
   }

@@ -25,17 +25,19 @@
   INDWELL_CONV_GEMM(X, name, Rows, 96, 512, 1) \
   INDWELL_CONV_GEMM(X, name, Rows, 128, 512, 1)
 
-#define INDWELL_CONV_NARROW(X, columns, blocks) \
-  X(gemm_narrow_##columns##_f32, GemmArguments, 32 * kNarrowWarps, blocks, (narrow_gemm<float, Math::kFloat, columns>)) \
-  X(gemm_narrow_##columns##_f16, GemmArguments, 32 * kNarrowWarps, blocks, (narrow_gemm<__half, Math::kHalf, columns>)) \
+#define INDWELL_CONV_NARROW(X, columns, blocks)                            \
+  X(gemm_narrow_##columns##_f32, GemmArguments, 32 * kNarrowWarps, blocks, \
+    (narrow_gemm<float, Math::kFloat, columns>))                           \
+  X(gemm_narrow_##columns##_f16, GemmArguments, 32 * kNarrowWarps, blocks, \
+    (narrow_gemm<__half, Math::kHalf, columns>))                           \
   X(gemm_narrow_##columns##_tf32, GemmArguments, 32 * kNarrowWarps, blocks, (narrow_gemm<float, Math::kTf32, columns>))
 
 #define INDWELL_CONV_KERNELS(X)                                                         \
   INDWELL_CONV_GEMMS(X, gemm, GatheredRows)                                             \
   INDWELL_CONV_GEMMS(X, gemm_patch, PatchRows)                                          \
-  INDWELL_CONV_NARROW(X, 8, 6) \
-  INDWELL_CONV_NARROW(X, 16, 5) \
-  INDWELL_CONV_NARROW(X, 32, 5) \
+  INDWELL_CONV_NARROW(X, 8, 6)                                                          \
+  INDWELL_CONV_NARROW(X, 16, 5)                                                         \
+  INDWELL_CONV_NARROW(X, 32, 5)                                                         \
   INDWELL_CONV_DEPTHWISE(X, 3, 1, 1)                                                    \
   INDWELL_CONV_DEPTHWISE(X, 3, 1, 2)                                                    \
   INDWELL_CONV_DEPTHWISE(X, 3, 2, 1)                                                    \

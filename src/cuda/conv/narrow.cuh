@@ -157,7 +157,6 @@ IW_DEVICE void narrow_gemm(const GemmArguments& a) {
   const NarrowTile tile{
       {index, y, x, x < a.positions_x.value}, group, static_cast<const char*>(a.weights) + first_row * kStepBytes};
   const float* const bias = a.bias + group * a.columns.value + first_column;
-  prefetch(bias);
   await_inputs();
   if (tile.top.image * a.positions_y.value * a.positions_x.value >= a.rows) return;
 

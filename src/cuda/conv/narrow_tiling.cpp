@@ -36,7 +36,9 @@ void add_narrow_tilings(const GemmArguments& product, std::vector<Tiling>& all) 
   const u32 real = real_columns(product);
   if (real > kMostColumns) return;
   const int columns = real <= 8 ? 8 : real <= 16 ? 16 : 32;
-  all.push_back({.rows = static_cast<u32>(kNarrowWidth * narrow_height(columns)), .columns = static_cast<u32>(columns), .method = Method::kNarrow});
+  all.push_back({.rows = static_cast<u32>(kNarrowWidth * narrow_height(columns)),
+                 .columns = static_cast<u32>(columns),
+                 .method = Method::kNarrow});
 }
 
 /// The constants are fitted to indwell-fusion-profile's sweeps on an H200.
@@ -46,13 +48,13 @@ double estimate_narrow(const GemmArguments& a, Precision precision, const Tiling
     double step;  // of four chunks
     double plain_step;
   };
-  constexpr std::array<WarpCost, 3> kCosts{{{0.08, 0.04, 0.08}, {0.135, 0.047, 0.16}, {0.1, 0.038, 0.16}}};
+  constexpr std::array<WarpCost, 3> kCosts{{{0.08, 0.045, 0.17}, {0.135, 0.047, 0.31}, {0.11, 0.038, 0.27}}};
   const WarpCost& cost = kCosts.at(t.columns / 16);
   const double warps = static_cast<double>(grid_of(a, t).blocks) * kNarrowWarps / gpu.multiprocessors;
   const double steps = divide_up(a.chunks, 4U);
   const bool plain = precision == Precision::kFloat;
   // The last term is one warp's time. It counts in full, since blocks that start early are spread unevenly.
-  return warps * (cost.fixed + steps * (plain ? cost.plain_step : cost.step)) + 2 + steps * (plain ? 2 : 0.45);
+  return warps * (cost.fixed + steps * (plain ? cost.plain_step : cost.step)) + 2 + steps * (plain ? 1.2 : 0.45);
 }
 
 void enqueue_narrow(GemmArguments a, Precision precision, const Tiling& tiling, Queue& queue) {

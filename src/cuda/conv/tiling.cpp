@@ -162,12 +162,12 @@ void enqueue_gemm(GemmArguments a, Precision precision, const Tiling& tiling, Qu
   if (a.splits > 1) a.partials = static_cast<float*>(queue.workspace(a.splits * vectors * 4 * sizeof(float)));
 
   const int width = static_cast<int>(tiling.columns / kColumnUnit) - 1;
-  queue.launch(
-      variant(tiling.patch() ? Kernel::gemm_patch_32_f32 : Kernel::gemm_32_f32, 3 * width + static_cast<int>(precision)),
-      {{plan.row_tiles * a.tiles.value, a.splits},
-       {2 * tiling.rows},
-       std::max(plan.shared_bytes, spreading_bytes(blocks_of(a, tiling, plan), queue.capabilities()))},
-      &a);
+  queue.launch(variant(tiling.patch() ? Kernel::gemm_patch_32_f32 : Kernel::gemm_32_f32,
+                       3 * width + static_cast<int>(precision)),
+               {{plan.row_tiles * a.tiles.value, a.splits},
+                {2 * tiling.rows},
+                std::max(plan.shared_bytes, spreading_bytes(blocks_of(a, tiling, plan), queue.capabilities()))},
+               &a);
   if (a.splits > 1) {
     queue.launch(variant(Kernel::join_splits_f32, precision == Precision::kHalf ? 1 : 0),
                  {{divide_up<u32>(static_cast<u32>(vectors), kBlockThreads)}, {kBlockThreads}}, &a);

@@ -16,7 +16,8 @@ __device__ std::uint64_t thread_count() {
   return static_cast<std::uint64_t>(gridDim.x) * blockDim.x;
 }
 
-__device__ __forceinline__ Color pixel_from_any_source(const Resampling& job, std::int32_t item, std::int32_t x, std::int32_t y) {
+__device__ __forceinline__ Color pixel_from_any_source(const Resampling& job, std::int32_t item, std::int32_t x,
+                                                       std::int32_t y) {
   if (job.source.texels != 0) return target_pixel<Texels>(job, item, x, y);
   switch (job.source.sample) {
     case Sample::kByte:

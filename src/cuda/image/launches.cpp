@@ -36,7 +36,8 @@ bool can_unpack(const Resampling& job) {
   const Surface& source = job.source;
   const Surface& target = job.target;
   const Region& region = job.regions[0];
-  const bool packed = source.texels == 0 && source.sample == Sample::kByte && source.pixel_stride == 4 && source.channels == 4;
+  const bool packed =
+      source.texels == 0 && source.sample == Sample::kByte && source.pixel_stride == 4 && source.channels == 4;
   const bool planar =
       target.sample != Sample::kByte && target.channels == 3 && target.channel_stride > target.pixel_stride;
   return packed && planar && !region.warped && region.filter == INDWELL_FILTER_NEAREST &&

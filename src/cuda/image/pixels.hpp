@@ -144,7 +144,8 @@ IW_PORTABLE void store_as(const Surface& surface, std::byte* at, const Color& co
   if (surface.channels == 4) store_number<kSample>(at + 3 * surface.channel_stride, color.a);
 }
 
-IW_PORTABLE void store(const Surface& surface, std::int64_t offset, std::int32_t x, std::int32_t y, const Color& color) {
+IW_PORTABLE void store(const Surface& surface, std::int64_t offset, std::int32_t x, std::int32_t y,
+                       const Color& color) {
   std::byte* const at = surface.data + offset + y * surface.row_stride + x * surface.pixel_stride;
   if (surface.sample == Sample::kFloat) {
     store_as<Sample::kFloat>(surface, at, color);

@@ -140,7 +140,7 @@ IW_PORTABLE Color sample(const Source& source, const Region& region, std::int32_
   }
   if (region.filter == INDWELL_FILTER_NEAREST) {
     return source.at(bounded(static_cast<std::int32_t>(x >> 32), region.x.first, region.x.last),
-                         bounded(static_cast<std::int32_t>(y >> 32), region.y.first, region.y.last));
+                     bounded(static_cast<std::int32_t>(y >> 32), region.y.first, region.y.last));
   }
   const Position across = between_centres(region.x, x);
   const Position down = between_centres(region.y, y);

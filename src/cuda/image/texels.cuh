@@ -17,7 +17,8 @@ struct Texels {
     }
     if (surface.sample == Sample::kByte) {
       const auto p = surf2Dread<uchar4>(surface.texels, x * 4, y);
-      return reordered(surface, {static_cast<float>(p.x), static_cast<float>(p.y), static_cast<float>(p.z), static_cast<float>(p.w)});
+      return reordered(surface, {static_cast<float>(p.x), static_cast<float>(p.y), static_cast<float>(p.z),
+                                 static_cast<float>(p.w)});
     }
     if (surface.sample == Sample::kHalf) {
       const auto p = surf2Dread<ushort4>(surface.texels, x * 8, y);
@@ -28,7 +29,8 @@ struct Texels {
   }
 };
 
-__device__ __forceinline__ void store_texel(const Surface& surface, std::int32_t x, std::int32_t y, const Color& color) {
+__device__ __forceinline__ void store_texel(const Surface& surface, std::int32_t x, std::int32_t y,
+                                            const Color& color) {
   const Color p = reordered(surface, color);
   if (surface.channels == 1) {
     surf2Dwrite(to_byte(p.r), surface.texels, x, y);
