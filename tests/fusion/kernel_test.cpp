@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -17,10 +18,12 @@ namespace {
 
 using namespace cuda::conv;  // NOLINT(google-build-using-namespace)
 
-/// Runs each matrix product with the next of its tilings in place of the chosen one.
+/// Runs each matrix product with the next of its tilings in place of the chosen one. Given `narrow_runs`, takes the
+/// narrow tiling wherever there is one, and counts those by their columns.
 class Retiler final : public Launcher {
  public:
-  Retiler(std::unique_ptr<Launcher> gpu, std::size_t first) : gpu_(std::move(gpu)), first_(first * 7919) {}
+  Retiler(std::unique_ptr<Launcher> gpu, std::size_t first, std::map<std::uint32_t, int>* narrow_runs = nullptr)
+      : gpu_(std::move(gpu)), first_(first * 7919), narrow_runs_(narrow_runs) {}
 
   [[nodiscard]] const cuda::Capabilities& capabilities() const override { return gpu_->capabilities(); }
 
@@ -31,7 +34,12 @@ class Retiler final : public Launcher {
     // The workspace and the join are sized for the chosen number of splits.
     std::vector<Tiling> all = tilings(product, capabilities());
     std::erase_if(all, [&](const Tiling& other) { return other.splits != product.splits; });
-    const Tiling tiling = all.at((next_[product.weights]++ * 101 + first_) % all.size());
+    Tiling tiling = all.at((next_[product.weights]++ * 101 + first_) % all.size());
+    const auto narrow = std::ranges::find(all, Method::kNarrow, &Tiling::method);
+    if (narrow_runs_ != nullptr && narrow != all.end()) {
+      tiling = *narrow;
+      ++(*narrow_runs_)[tiling.columns];
+    }
     ProductQueue queue(*gpu_, product.partials, stream);
     enqueue_gemm(product, static_cast<Precision>(static_cast<int>(kernel) % 3), tiling, queue);
   }
@@ -51,6 +59,7 @@ class Retiler final : public Launcher {
 
   std::unique_ptr<Launcher> gpu_;
   std::size_t first_;
+  std::map<std::uint32_t, int>* narrow_runs_;
   mutable std::map<const void*, std::size_t> next_;  // for each layer
 };
 
@@ -63,6 +72,32 @@ TEST(Fusion, EmulatedTilingsGiveTheSameResults) {
                              std::make_unique<Retiler>(emulated_gpu({90, multiprocessors, 227 << 10}), 0));
     for (int round = 0; round < 6; ++round) EXPECT_LT(worst_error(fused.run(x), expected), 5e-5) << round;
   }
+}
+
+TEST(Fusion, EmulatedNarrowProductsGiveTheSameResults) {
+  std::map<std::uint32_t, int> runs;
+  for (const FusionCase& model : fusion_cases("random")) {
+    const PlainSession fused(model, rewrite_case(model),
+                             std::make_unique<Retiler>(emulated_gpu({90, 1, 227 << 10}), 0, &runs));
+    const Array x = Array::random(model.shapes.back(), model.half, 2);
+    EXPECT_LT(worst_error(fused.run(x), PlainSession(model).run(x)), model.half ? 1e-2 : 5e-5) << model.name;
+  }
+  for (const std::uint32_t columns : {8, 16, 32}) EXPECT_GE(runs[columns], 10) << columns << " columns";
+}
+
+TEST(Fusion, OnlyLargeImagesWithFewChannelsAreNarrow) {
+  const auto method = [](std::uint32_t side, std::uint32_t channels) {
+    GemmArguments a{
+        .rows = side * side, .positions_y = divisor(side), .positions_x = divisor(side), .taps = divisor(9)};
+    a.chunks = 9 * channels / 4;
+    a.steps = divide_up<std::uint32_t>(a.chunks, kStepChunks);
+    a.group_outputs = divisor(channels);
+    a.columns = divisor(std::max<std::uint32_t>(channels, kColumnUnit));
+    return choose_tiling(a, Precision::kTf32, {90, 132, 227 << 10}).method;
+  };
+  EXPECT_EQ(method(1024, 8), Method::kNarrow);
+  EXPECT_NE(method(32, 8), Method::kNarrow);
+  EXPECT_NE(method(1024, 128), Method::kNarrow);
 }
 
 class FusedKernelsGpu : public testing::TestWithParam<bool> {
