@@ -3,15 +3,15 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <optional>
 
 #include "cases.hpp"
-#include "core/error.hpp"
 #include "cuda/conv/tiling.hpp"
 #include "emulator.hpp"
+#include "ort/redirects.hpp"
+#include "support/fixture.hpp"
 
 namespace iw::test {
 namespace {
@@ -100,16 +100,15 @@ TEST(Fusion, OnlyLargeImagesWithFewChannelsAreNarrow) {
   EXPECT_NE(method(1024, 128), Method::kNarrow);
 }
 
-class FusedKernelsGpu : public testing::TestWithParam<bool> {
+class FusedKernelsGpu : public support::OnGpu, public testing::WithParamInterface<bool> {
  protected:
   void SetUp() override {
-    try {
-      context_ = cuda::Context::primary(0);
-    } catch (const Error& error) {
-      ASSERT_EQ(std::getenv("INDWELL_REQUIRE_GPU"), nullptr) << error.what();
-      GTEST_SKIP() << error.what();
-    }
+    OnGpu::SetUp();
+    if (IsSkipped()) return;
+    context_ = cuda::Context::adopt(static_cast<CUctx_st*>(device.context()));
     scope_.emplace(context_.get());
+    ASSERT_TRUE(ort::install_redirects());
+    call_.emplace(context_, nullptr, objects_);  // which keeps the provider in that context
   }
 
   /// Runs `rounds` times over, with other tilings each time.
@@ -136,6 +135,8 @@ class FusedKernelsGpu : public testing::TestWithParam<bool> {
  private:
   cuda::ContextPtr context_;
   std::optional<cuda::ContextScope> scope_;
+  ort::ProviderObjects objects_;
+  std::optional<ort::ProviderCall> call_;
   std::uint32_t seed_ = 0;
 };
 

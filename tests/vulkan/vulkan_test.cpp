@@ -61,6 +61,29 @@ class GpuVulkan : public support::OnGpu {
         {}, signal);
   }
 
+  /// Vulkan fills the image, and the stream waits for that.
+  void pass_to_stream(const headless::HostBuffer& pixels, const vk::SharedImage& image,
+                      const vk::SharedSemaphore& timeline, std::uint64_t step) {
+    renderer->submit(
+        [&](VkCommandBuffer commands) {
+          headless::upload(commands, pixels, image.native(), kSize);
+          vk::release(commands, image.native(), renderer->family());
+        },
+        {}, {timeline.native(), step});
+    timeline.semaphore().wait(stream, step);
+  }
+
+  void take_from_stream(const vk::SharedImage& image, const headless::HostBuffer& pixels,
+                        const vk::SharedSemaphore& timeline, std::uint64_t step) {
+    timeline.semaphore().signal(stream, step);
+    finish(
+        [&](VkCommandBuffer commands) {
+          vk::acquire(commands, image.native(), renderer->family());
+          headless::download(commands, image.native(), kSize, pixels);
+        },
+        {timeline.native(), step});
+  }
+
   std::vector<float> read(const vk::SharedBuffer<float>& source, headless::Point after) {
     const VkBufferCopy all{0, 0, source.buffer().size_bytes()};
     if (copy.bytes.empty()) copy = renderer->create_host_buffer(4096);
@@ -135,13 +158,7 @@ TEST_F(GpuVulkan, TexturesOfEveryFormatAndTilingCopyBothWays) {
       SCOPED_TRACE(testing::Message() << "format " << format << ", tiling " << tiling << ", usage " << usage);
       const vk::SharedImage image(device, gpu, kSize, format, usage, tiling);
       noise(host.bytes);
-      renderer->submit(
-          [&](VkCommandBuffer commands) {
-            headless::upload(commands, host, image.native(), kSize);
-            vk::release(commands, image.native(), renderer->family());
-          },
-          {}, {timeline.native(), ++step});
-      timeline.semaphore().wait(stream, step);
+      pass_to_stream(host, image, timeline, ++step);
       const auto pixels = device.allocate(host.bytes.size());
       image.texture().copy_to(stream, pixels);
       EXPECT_TRUE(std::ranges::equal(pixels.read(stream), host.bytes));
@@ -151,13 +168,7 @@ TEST_F(GpuVulkan, TexturesOfEveryFormatAndTilingCopyBothWays) {
       const auto padded = device.allocate((row + 5) * kSize.height, indwell::Memory::kPinned);
       noise({padded.data(), padded.size()});
       image.texture().copy_from(stream, padded, row + 5);
-      timeline.semaphore().signal(stream, ++step);
-      finish(
-          [&](VkCommandBuffer commands) {
-            vk::acquire(commands, image.native(), renderer->family());
-            headless::download(commands, image.native(), kSize, host);
-          },
-          {timeline.native(), step});
+      take_from_stream(image, host, timeline, ++step);
       int wrong_rows = 0;
       for (std::size_t y = 0; y < kSize.height; ++y) {
         wrong_rows += std::memcmp(&host.bytes[y * row], padded.data() + y * (row + 5), row) != 0 ? 1 : 0;
@@ -194,13 +205,7 @@ TEST_F(GpuVulkan, ImageOperationsOnEveryTextureEqualTheCpus) {
 
       draw_twin({});
       std::ranges::copy(rows, host.bytes.begin());
-      renderer->submit(
-          [&](VkCommandBuffer commands) {
-            headless::upload(commands, host, image.native(), kSize);
-            vk::release(commands, image.native(), renderer->family());
-          },
-          {}, {timeline.native(), ++step});
-      timeline.semaphore().wait(stream, step);
+      pass_to_stream(host, image, timeline, ++step);
       for (const Filter filter : {Filter::kNearest, Filter::kBilinear, Filter::kBicubic}) {
         const auto read = [&](const indwell::Stream& on, const indwell::Image& source) {
           const auto tensor = indwell::Tensor::allocate(on, indwell::Type::kFloat32, shape);
@@ -213,13 +218,7 @@ TEST_F(GpuVulkan, ImageOperationsOnEveryTextureEqualTheCpus) {
       const indwell::ImageOptions letterbox{.fit = indwell::Fit::kLetterbox, .pad = {0.25F, 0.5F, 0.75F, 1}};
       draw_twin(letterbox);
       indwell::tensor_to_image(stream, {device.create(scores), shape}, texture, letterbox);
-      timeline.semaphore().signal(stream, ++step);
-      finish(
-          [&](VkCommandBuffer commands) {
-            vk::acquire(commands, image.native(), renderer->family());
-            headless::download(commands, image.native(), kSize, host);
-          },
-          {timeline.native(), step});
+      take_from_stream(image, host, timeline, ++step);
       EXPECT_TRUE(std::ranges::equal(host.bytes, rows));
       stream.synchronize();
     }
