@@ -92,8 +92,9 @@ const OrtEpDevice* choose_device(const Plugin& plugin, const PluginOnGpu* gpu) {
   });
   if (devices.empty()) {
     fail(INDWELL_ERROR_NO_DEVICE, "the plugin provider '{}' does not support {}", name.empty() ? plugin.library : name,
-         gpu != nullptr ? format("GPU {}. One that is not NVIDIA's goes with the CPU device", gpu->index)
-                        : "any hardware of this machine");
+         gpu != nullptr && !names.empty()
+             ? format("GPU {}. One that is not NVIDIA's goes with the CPU device", gpu->index)
+             : "any hardware of this machine");
   }
   // Any other would run on a stream of its own, unordered with the caller's.
   if (gpu != nullptr && name != kTensorRtRtx && name != kCuda) {
