@@ -11,6 +11,8 @@ from devtool import build, deps
 from devtool.shell import BUILD, ROOT, VENV_BIN, DevError, run
 
 NATIVE_SUFFIXES = {".c", ".cpp", ".h", ".hpp", ".cu", ".cuh"}
+# From version 22 it skips system headers, which halves its time. Few distributions have that yet.
+CLANG_TIDY = ["clang-tools ==22.1.0", "clang-22 ==22.1.0"]
 
 
 def project_files() -> list[Path]:
@@ -19,13 +21,14 @@ def project_files() -> list[Path]:
 
 
 def tidy(files: Sequence[Path], jobs: int) -> None:
+    program = deps.once("clang-tidy", CLANG_TIDY, lambda folder: deps.conda(folder, *CLANG_TIDY)) / "bin" / "clang-tidy"
     build.configure()
     run("ninja", "-C", BUILD, "build.ninja", capture=True)  # picks up new files
     compiled = {Path(entry["file"]) for entry in json.loads((BUILD / "compile_commands.json").read_text())}
 
     def passes(file: Path) -> bool:
         quiet = ["--quiet", "--extra-arg=-Wno-unknown-warning-option"]
-        done = subprocess.run(["clang-tidy-19", "-p", BUILD, *quiet, file], capture_output=True, text=True, check=False)
+        done = subprocess.run([program, "-p", BUILD, *quiet, file], capture_output=True, text=True, check=False)
         if done.returncode != 0:
             print(done.stdout or done.stderr, file=sys.stderr, flush=True)
         return done.returncode == 0
@@ -38,7 +41,7 @@ def tidy(files: Sequence[Path], jobs: int) -> None:
 
 def lint(paths: Sequence[Path] = (), *, fix: bool = False, quick: bool = False, jobs: int | None = None) -> None:
     """Check these files and folders, or the whole project."""
-    deps.install_packages({"clang-format-19": "clang-format-19", "clang-tidy-19": "clang-tidy-19"})
+    deps.install_packages({"clang-format-19": "clang-format-19"})
     deps.venv()
     chosen = [path.resolve() for path in paths] or [ROOT]
     files = [file for file in project_files() if any(file.is_relative_to(path) for path in chosen)]
