@@ -149,11 +149,8 @@ Trial make_trial(const Workload& workload, const std::string& who, Goal goal, bo
 
 Trial stock_trial(const Workload& workload, const StockOptions& options, Goal goal) {
   const bool checked = goal == Goal::kReference;
-  return make_trial(workload,
-                    !checked       ? options.name()
-                    : options.tf32 ? "reference"
-                                   : "exact reference",
-                    goal, options.mode != Mode::kPlain, checked,
+  const char* const role = options.tf32 ? "stock with TF32" : "reference";
+  return make_trial(workload, checked ? role : options.name(), goal, options.mode != Mode::kPlain, checked,
                     [options](const Slots& slots) { return make_stock(options, slots); });
 }
 
@@ -161,22 +158,22 @@ Trial stock_trial(const Workload& workload, const StockOptions& options, Goal go
 Case checked_case(std::string id, double target, const Workload& workload, Goal goal, bool on_gpu,
                   const std::function<Verdict(const Figures& ours, const Results&)>& weigh) {
   const Trial ours = make_trial(workload, "indwell", goal, on_gpu, true, make_indwell);
-  const Trial reference = stock_trial(workload, {on_gpu ? Mode::kBound : Mode::kPlain, on_gpu}, Goal::kReference);
-  const Trial exact = stock_trial(
-      workload, {.mode = on_gpu ? Mode::kBound : Mode::kPlain, .on_gpu = on_gpu, .tf32 = false}, Goal::kReference);
+  const Mode mode = on_gpu ? Mode::kBound : Mode::kPlain;
+  const Trial reference = stock_trial(workload, {.mode = mode, .on_gpu = on_gpu, .tf32 = false}, Goal::kReference);
+  const Trial with_tf32 = stock_trial(workload, {.mode = mode, .on_gpu = on_gpu}, Goal::kReference);
   const auto judge = [=](const Results& results) {
     Verdict verdict = weigh(results.trials.at(ours.name), results);
     // Stock's TF32 run is no reference: on some inputs it is itself past the tolerance.
     const auto error_of = [&](const Trial& trial) {
-      return worst_error(workload, results.folder / trial.name, results.folder / exact.name);
+      return worst_error(workload, results.folder / trial.name, results.folder / reference.name);
     };
     const double error = error_of(ours);
     verdict.correct = error <= kTolerance;
     verdict.figures["relative_error"] = error;
-    verdict.figures["baseline_relative_error"] = error_of(reference);
+    verdict.figures["baseline_relative_error"] = error_of(with_tf32);
     return verdict;
   };
-  return {std::move(id), target, {ours, reference, exact}, judge, on_gpu};
+  return {std::move(id), target, {ours, reference, with_tf32}, judge, on_gpu};
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 #include <shellapi.h>
 
 #include <cstdlib>
-#include <filesystem>
 
 #include "arguments.hpp"
+#include "text.hpp"
 
 namespace cli {
 
@@ -17,10 +17,7 @@ std::vector<std::string> utf8_arguments(int /*argc*/, char** /*argv*/) {
   int count = 0;
   wchar_t** wide = CommandLineToArgvW(GetCommandLineW(), &count);
   std::vector<std::string> arguments;
-  for (int i = 1; i < count; ++i) {
-    const std::u8string text = std::filesystem::path(wide[i]).u8string();
-    arguments.emplace_back(text.begin(), text.end());
-  }
+  for (int i = 1; i < count; ++i) arguments.push_back(from_path(wide[i]));
   LocalFree(wide);
   return arguments;
 }

@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <indwell/indwell.hpp>
 #include <sstream>
@@ -28,17 +27,8 @@ TEST(Fusion, ACpuSessionDescribesWhatWouldBeFused) {
   EXPECT_THAT(describe(false), HasSubstr("turned off"));
 }
 
-class FusionGpu : public testing::TestWithParam<int> {
+class FusionGpu : public support::OnGpu, public testing::WithParamInterface<int> {
  protected:
-  void SetUp() override {
-    try {
-      device = support::open_device("cuda");
-    } catch (const indwell::Error& error) {
-      ASSERT_EQ(std::getenv("INDWELL_REQUIRE_GPU"), nullptr) << error.what();
-      GTEST_SKIP() << error.what();
-    }
-  }
-
   indwell::Session load(const FusionCase& model, bool fusion, bool tf32 = true) {
     auto session = device.load(model.path(), {.tf32 = tf32, .fusion = fusion});
     EXPECT_THAT(session.describe(), HasSubstr(fusion ? "\"active\": true" : "\"active\": false"));
@@ -61,8 +51,6 @@ class FusionGpu : public testing::TestWithParam<int> {
     }
     return outputs;
   }
-
-  indwell::Device device;
 };
 
 constexpr int kShards = 5;

@@ -11,7 +11,7 @@ from devtool import build, deps
 from devtool.shell import BUILD, ROOT, VENV_BIN, DevError, run
 
 NATIVE_SUFFIXES = {".c", ".cpp", ".h", ".hpp", ".cu", ".cuh"}
-# From version 22 it skips system headers, which halves its time. Few distributions have that yet.
+# From version 22 it skips system headers, which saves a third of its time or more. Few distributions have that yet.
 CLANG_TIDY = ["clang-tools ==22.1.0", "clang-22 ==22.1.0"]
 
 

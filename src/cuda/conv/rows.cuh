@@ -117,8 +117,8 @@ class PatchRows {
     left_ = peel(tile, a.patch.across) * a.patch.tile_width.value;
     top_ = peel(tile, a.patch.down) * a.patch.tile_height;
     image_ = tile;
-    from_ = reinterpret_cast<std::uintptr_t>(a.input) + group * a.group_inputs * sizeof(T) +
-            quotient(first_step, a.taps) * kStepBytes + threadIdx.x % kStepChunks * kChunkBytes;
+    from_ =
+        origin_of<T>(a, 0, group) + quotient(first_step, a.taps) * kStepBytes + threadIdx.x % kStepChunks * kChunkBytes;
     upper_ = pixel_of(threadIdx.x / 32 * 16);
     lower_ = pixel_of(threadIdx.x / 32 * 16 + 8);
   }

@@ -137,11 +137,12 @@ IW_PORTABLE void store_number(std::byte* at, float value) {
 
 template <Sample kSample>
 IW_PORTABLE void store_as(const Surface& surface, std::byte* at, const Color& color) {
-  store_number<kSample>(at, surface.blue_first ? color.b : color.r);
+  const Color p = reordered(surface, color);
+  store_number<kSample>(at, p.r);
   if (surface.channels == 1) return;
-  store_number<kSample>(at + surface.channel_stride, color.g);
-  store_number<kSample>(at + 2 * surface.channel_stride, surface.blue_first ? color.r : color.b);
-  if (surface.channels == 4) store_number<kSample>(at + 3 * surface.channel_stride, color.a);
+  store_number<kSample>(at + surface.channel_stride, p.g);
+  store_number<kSample>(at + 2 * surface.channel_stride, p.b);
+  if (surface.channels == 4) store_number<kSample>(at + 3 * surface.channel_stride, p.a);
 }
 
 IW_PORTABLE void store(const Surface& surface, std::int64_t offset, std::int32_t x, std::int32_t y,
