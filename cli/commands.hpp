@@ -10,6 +10,7 @@ namespace cli {
 struct Options {
   std::string model;
   std::string device = "auto";
+  std::string executor = "auto";
   std::vector<std::string> inputs;
   std::vector<std::string> shapes;
   std::string output_dir;

@@ -32,7 +32,10 @@ int parse_and_run(int argc, char** argv) {
   for (auto* command : {inspect, run, bench}) {
     command->add_option("MODEL", options.model, "An .onnx or .ort file")->required();
     command->add_option("--device", options.device, "auto (the default), cpu, cuda or cuda:N")->check(check_device);
-    command->add_flag("--no-fusion", options.no_fusion, "Leave every convolution to cuDNN");
+    command
+        ->add_option("--executor", options.executor, "What runs the model: auto (the default), engine or onnxruntime")
+        ->check(CLI::IsMember({"auto", "engine", "onnxruntime"}).description(""));
+    command->add_flag("--no-fusion", options.no_fusion, "Leave everything to ONNX Runtime's own kernels");
   }
   for (auto* command : {run, bench}) {
     command->add_option("--input", options.inputs, "An input's values")

@@ -20,7 +20,11 @@ inline Opened open_model(const Options& options) {
   const auto graphs = options.no_graphs ? indwell::Graphs::kOff : indwell::Graphs::kAuto;
   std::optional<bool> fusion;
   if (options.no_fusion || options.describe_fusion) fusion = !options.no_fusion;
-  Opened opened{device, device.load(to_path(options.model), {.fusion = fusion, .graphs = graphs})};
+  const auto executor = options.executor == "engine"        ? indwell::Executor::kEngine
+                        : options.executor == "onnxruntime" ? indwell::Executor::kOnnxRuntime
+                                                            : indwell::Executor::kAuto;
+  const indwell::SessionOptions chosen{.fusion = fusion, .graphs = graphs, .executor = executor};
+  Opened opened{device, device.load(to_path(options.model), chosen)};
   if (const std::string reason = device.fallback_reason(); !reason.empty()) {
     fmt::print(stderr, "indwell: using the CPU: {}\n", printable(reason));
   }

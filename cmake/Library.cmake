@@ -1,5 +1,5 @@
 indwell_glob(library_sources "${PROJECT_SOURCE_DIR}/src/*.cpp" "${PROJECT_SOURCE_DIR}/src/*.c")
-indwell_glob(kernels "${PROJECT_SOURCE_DIR}/src/cuda/*.cu")
+indwell_glob(kernels "${PROJECT_SOURCE_DIR}/src/*.cu")
 indwell_embed_kernels(kernel_sources ${kernels})
 
 # The unit tests link these objects directly, to reach what the shared library hides.

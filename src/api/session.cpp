@@ -4,6 +4,7 @@
 
 #include "api/handles.hpp"
 #include "api/json.hpp"
+#include "platform/system.hpp"
 
 using iw::api::guarded;
 using iw::api::required;
@@ -31,7 +32,18 @@ std::map<std::string, std::string> read_entries(const indwell_key_value* entries
   return read;
 }
 
-iw::ort::SessionOptions read_session_options(const indwell_session_options& given) {
+indwell_executor read_executor(indwell_executor given, const iw::Device& device) {
+  iw::api::check_choice(given, INDWELL_EXECUTOR_ONNXRUNTIME, "executor");
+  if (given != INDWELL_EXECUTOR_AUTO || !device.is_gpu()) return given;
+  const std::string word = iw::platform::environment("INDWELL_EXECUTOR").value_or("auto");
+  if (word == "auto") return INDWELL_EXECUTOR_AUTO;
+  if (word == "engine") return INDWELL_EXECUTOR_ENGINE;
+  if (word == "onnxruntime") return INDWELL_EXECUTOR_ONNXRUNTIME;
+  iw::fail(INDWELL_ERROR_INVALID_ARGUMENT,
+           "the environment variable INDWELL_EXECUTOR is '{}'. Set it to auto, engine or onnxruntime", word);
+}
+
+iw::ort::SessionOptions read_session_options(const indwell_session_options& given, const iw::Device& device) {
   using iw::api::check_choice;
   constexpr int kMostThreads = 1024;
   check_choice(given.intra_op_threads, kMostThreads, "intra_op_threads");
@@ -42,6 +54,7 @@ iw::ort::SessionOptions read_session_options(const indwell_session_options& give
   check_choice(given.graphs, INDWELL_GRAPHS_WARM_UP_ONLY, "graphs");
   check_choice(given.log_level, INDWELL_LOG_ERROR, "log_level");
   check_choice(given.reserved, 0, "reserved");
+  check_choice(given.reserved2, 0, "reserved2");
   return {.intra_op_threads = given.intra_op_threads,
           .inter_op_threads = given.inter_op_threads,
           .optimization = given.optimization,
@@ -57,7 +70,8 @@ iw::ort::SessionOptions read_session_options(const indwell_session_options& give
           .provider_options = read_entries(given.provider_options, given.provider_option_count, "provider_options"),
           .log = {given.log, given.log_user_data,
                   given.log_level != INDWELL_LOG_DEFAULT ? given.log_level : INDWELL_LOG_WARNING},
-          .plugin = {text_or_empty(given.plugin_library), text_or_empty(given.plugin_name)}};
+          .plugin = {text_or_empty(given.plugin_library), text_or_empty(given.plugin_name)},
+          .executor = read_executor(given.executor, device)};
 }
 
 template <typename Open>
@@ -67,7 +81,7 @@ indwell_error* load(indwell_device* device, const indwell_session_options* optio
     auto& made = result(session, "session");
     const iw::DevicePtr& owner = required(device, "device").object;
     const indwell_session_options given = iw::api::read_options(options, "options");
-    const iw::ort::SessionOptions checked = read_session_options(given);
+    const iw::ort::SessionOptions checked = read_session_options(given, *owner);
     std::function<void()> on_unload;
     if (given.log_release != nullptr)
       on_unload = [call = given.log_release, data = given.log_user_data] { call(data); };

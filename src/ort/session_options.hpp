@@ -29,6 +29,7 @@ struct SessionOptions {
   std::map<std::string, std::string> provider_options;
   Log log;
   Plugin plugin;
+  indwell_executor executor = INDWELL_EXECUTOR_AUTO;
 };
 
 /// The GPU side of a session. `context` is null for the CPU.

@@ -169,6 +169,7 @@ def test_failures(arguments, message):
         ["run"],
         ["run", ADD_ONE, "--device", "gpu"],
         ["run", ADD_ONE, "--budget", "much"],
+        ["run", ADD_ONE, "--executor", "ort"],
         *(["bench", ADD_ONE, "--shape", shape] for shape in ["4", "x=", "x=4x", "x=-4", "x=2.5"]),
     ],
 )

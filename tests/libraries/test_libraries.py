@@ -118,3 +118,11 @@ def test_nvidia_wheels_are_found_beside_the_runtimes(cuda_runtime):
 def test_a_search_path_may_have_empty_and_missing_parts(cuda_runtime):
     found = libraries(INDWELL_ONNXRUNTIME=cuda_runtime, INDWELL_LIBRARY_PATH=f":{cuda_runtime}/none::{FIXTURES}:")
     assert found["cuBLAS"]["found"]
+
+
+def test_the_executor_variable_is_checked_where_it_applies():
+    message = failure("cuda", INDWELL_EXECUTOR="fast", **A_GPU)
+    assert "INDWELL_EXECUTOR is 'fast'. Set it to auto, engine or onnxruntime" in message
+    assert indwell("inspect", MODEL, "--device", "cpu", INDWELL_EXECUTOR="fast").returncode == 0
+    named = indwell("inspect", MODEL, "--device", "cuda", "--executor", "engine", INDWELL_EXECUTOR="fast", **A_GPU)
+    assert "INDWELL_EXECUTOR" not in named.stderr

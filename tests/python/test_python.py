@@ -141,6 +141,21 @@ def test_messages_reach_logging(caplog):
     assert caplog.records
 
 
+def test_log_level_overrides_the_loggers(caplog):
+    with caplog.at_level(logging.DEBUG, "indwell"):
+        indwell.Session(ADD_ONE, "cpu", log_level="error")
+        assert not caplog.records
+        indwell.Session(ADD_ONE, "cpu", log_level="verbose")
+    assert caplog.records
+
+
+@pytest.mark.parametrize(("option", "offered"), [("executor", "onnxruntime"), ("log_level", "verbose")])
+def test_a_misspelt_choice_lists_the_right_ones(option, offered):
+    with pytest.raises(ValueError, match=f"{option}.*{offered}"):
+        indwell.Session(ADD_ONE, "cpu", **{option: "other"})
+    assert_array_equal(indwell.Session(ADD_ONE, "cpu", **{option: offered}).run({"x": X})["y"], X + 1)
+
+
 def test_other_threads_run_during_a_run():
     session = indwell.Session(MODELS / "det.onnx", "cpu", intra_op_threads=1)
     worker = threading.Thread(target=session.run, args=[{"x": np.zeros((1, 3, 736, 736), "float32")}])

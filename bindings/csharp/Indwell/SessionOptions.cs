@@ -3,6 +3,7 @@ namespace Indwell;
 public enum Optimization { All, None, Basic, Extended }
 public enum ConvSearch { Heuristic, Exhaustive, Fallback }
 public enum Graphs { Auto, Off, Required, WarmUpOnly }
+public enum Executor { Auto, Engine, OnnxRuntime }
 public enum LogLevel { Verbose = INDWELL_LOG_VERBOSE, Info, Warning, Error }
 
 /// <summary>See indwell_session_options. A switch that is left null takes its default.</summary>
@@ -27,6 +28,7 @@ public sealed unsafe record SessionOptions
     public string? BaseFolder { get; init; }
     public string? PluginLibrary { get; init; }
     public string? PluginName { get; init; }
+    public Executor Executor { get; init; }
 
     /// <summary>If loading fails, the caller frees <c>log_user_data</c>.</summary>
     internal indwell_session_options ToNative(CallScope call) => new()
@@ -50,6 +52,7 @@ public sealed unsafe record SessionOptions
         base_folder = call.Utf8(BaseFolder),
         plugin_library = call.Utf8(PluginLibrary),
         plugin_name = call.Utf8(PluginName),
+        executor = (int)Executor,
         log_level = (int)LogLevel,
         log = Log is null ? null : &OnLog,
         log_release = Log is null ? null : &OnLogRelease,

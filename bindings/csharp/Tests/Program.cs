@@ -62,6 +62,8 @@ Throws<IndwellException>(() => session.Run([("x", Tensor.Of(Array.Empty<float>()
 Expect(Throws<IndwellException>(() => session.Run([("é", x)])).Message.Contains("'é'"));
 Expect(Throws<IndwellException>(() => device.Load("absent.onnx", new() { MissingHint = "Ask us.", Log = (_, _) => { } })).Message.Contains("Ask us."));
 Expect(Throws<IndwellException>(() => device.Load(addOne, new() { PluginLibrary = "absent-plugin.so" })).Message.Contains("absent-plugin.so"));
+Expect((int)Executor.OnnxRuntime == Native.INDWELL_EXECUTOR_ONNXRUNTIME);
+Expect(Throws<IndwellException>(() => device.Load(addOne, new() { Executor = (Executor)9 })).Message.Contains("executor"));
 Throws<ArgumentException>(() => device.Load(addOne + "\0.txt"));
 Throws<OverflowException>(() => device.Allocate<float>(-1));
 var disposed = device.Allocate<float>(4);

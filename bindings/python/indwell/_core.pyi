@@ -76,6 +76,7 @@ class SessionOptions:
     optimization: int
     conv_search: int
     graphs: int
+    executor: int
     log_level: int
     tf32: bool | None
     conv_max_workspace: bool | None

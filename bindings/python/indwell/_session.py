@@ -19,6 +19,8 @@ Kind = Literal["tensor", "sequence", "map", "optional"]
 Optimization = Literal["all", "none", "basic", "extended"]
 ConvSearch = Literal["heuristic", "exhaustive", "fallback"]
 Graphs = Literal["auto", "off", "required", "warm_up_only"]
+Executor = Literal["auto", "engine", "onnxruntime"]
+LogLevel = Literal["verbose", "info", "warning", "error"]  # from 1
 
 _LOG = logging.getLogger("indwell")
 _LOG.addHandler(logging.NullHandler())
@@ -48,6 +50,10 @@ def _port(port: _core.Port) -> Port:
     return Port(port.name, get_args(Kind)[port.kind], _arrays.DTYPES.get(port.type), shape if port.has_shape else None)
 
 
+def _logger_level() -> int:
+    return min((number for number, level in _LEVELS.items() if _LOG.isEnabledFor(level)), default=4)
+
+
 def _checked(name: str) -> str:
     """The C interface would read an empty name as "by position", and stop at a null character."""
     if not isinstance(name, str) or not name or "\0" in name:
@@ -56,7 +62,10 @@ def _checked(name: str) -> str:
 
 
 class Session:
-    """A model, from a path or from bytes. Any thread may run it. Messages go to the logger "indwell"."""
+    """A model, from a path or from bytes. Any thread may run it. Messages go to the logger "indwell".
+
+    `log_level` is the least severe message to produce. Without it, the logger's level at loading decides.
+    """
 
     def __init__(
         self,
@@ -79,6 +88,8 @@ class Session:
         base_folder: str | os.PathLike[str] = "",
         plugin_library: str | os.PathLike[str] = "",
         plugin_name: str = "",
+        executor: Executor = "auto",
+        log_level: LogLevel | None = None,
     ) -> None:
         options = _core.SessionOptions()
         options.intra_op_threads, options.inter_op_threads = intra_op_threads, inter_op_threads
@@ -95,7 +106,8 @@ class Session:
         options.set_base_folder(os.fspath(base_folder))
         options.set_plugin_library(os.fspath(plugin_library))
         options.plugin_name = plugin_name
-        options.log_level = min((number for number, level in _LEVELS.items() if _LOG.isEnabledFor(level)), default=4)
+        options.executor = choice("executor", executor, Executor)
+        options.log_level = _logger_level() if log_level is None else choice("log_level", log_level, LogLevel) + 1
 
         source = model if isinstance(model, bytes) else os.fsencode(model)
         if source is not model and b"\0" in source:

@@ -108,6 +108,7 @@ void bind_sessions(nb::module_& module) {
   bind_choice(options, "optimization", &SessionOptions::optimization);
   bind_choice(options, "conv_search", &SessionOptions::conv_search);
   bind_choice(options, "graphs", &SessionOptions::graphs);
+  bind_choice(options, "executor", &SessionOptions::executor);
   bind_choice(options, "log_level", &SessionOptions::log_level);
 
   nb::class_<Report>(module, "Report")

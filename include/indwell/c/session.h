@@ -35,6 +35,16 @@ enum {
   INDWELL_GRAPHS_WARM_UP_ONLY = 3
 };
 
+typedef int32_t indwell_executor;
+enum {
+  /* On a GPU, the engine where it covers the model, and otherwise ONNX Runtime. There, the environment variable
+   * INDWELL_EXECUTOR (auto, engine or onnxruntime) may choose instead. */
+  INDWELL_EXECUTOR_AUTO = 0,
+  /* indwell's own engine, which needs only the NVIDIA driver. Loading fails if it does not cover the model. */
+  INDWELL_EXECUTOR_ENGINE = 1,
+  INDWELL_EXECUTOR_ONNXRUNTIME = 2
+};
+
 typedef int32_t indwell_log_level;
 enum {
   INDWELL_LOG_DEFAULT = 0, /* warnings and errors */
@@ -79,6 +89,8 @@ typedef struct indwell_session_options {
    * and its name if the library has several. A name alone means one that the application has registered. */
   const char* plugin_library;
   const char* plugin_name;
+  indwell_executor executor;
+  int32_t reserved2; /* must be 0 */
 } indwell_session_options;
 
 /* Loads an .onnx or .ort file. Blocks, and may wait for work already queued on the GPU. */

@@ -37,6 +37,12 @@ enum class Graphs : std::int32_t {
   kWarmUpOnly = INDWELL_GRAPHS_WARM_UP_ONLY
 };
 
+enum class Executor : std::int32_t {
+  kAuto = INDWELL_EXECUTOR_AUTO,
+  kEngine = INDWELL_EXECUTOR_ENGINE,
+  kOnnxRuntime = INDWELL_EXECUTOR_ONNXRUNTIME
+};
+
 enum class LogLevel : std::int32_t {
   kVerbose = INDWELL_LOG_VERBOSE,
   kInfo = INDWELL_LOG_INFO,
@@ -65,6 +71,7 @@ struct SessionOptions {
   std::filesystem::path base_folder{};
   std::filesystem::path plugin_library{};
   std::string plugin_name{};
+  Executor executor = Executor::kAuto;
 };
 
 /// An input or output as the model declares it.
@@ -200,6 +207,7 @@ Session load_with(const SessionOptions& options, const Load& load) {
   native.base_folder = null_if_empty(base_folder);
   native.plugin_library = null_if_empty(plugin_library);
   native.plugin_name = null_if_empty(options.plugin_name);
+  native.executor = static_cast<indwell_executor>(options.executor);
 
   using Log = decltype(options.log);
   std::unique_ptr<Log> log;
