@@ -1,4 +1,10 @@
 indwell_glob(sources *.cpp)
-add_executable(indwell-cli ${sources})
-target_link_libraries(indwell-cli PRIVATE indwell indwell_cli11 indwell_fmt_objects indwell_json)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+# All but main, so that tests link the same objects.
+add_library(indwell_commands STATIC ${sources})
+target_include_directories(indwell_commands INTERFACE .)
+target_link_libraries(indwell_commands PUBLIC indwell_fmt_objects indwell_json PRIVATE indwell)
+
+add_executable(indwell-cli main.cpp)
+target_link_libraries(indwell-cli PRIVATE indwell_commands indwell indwell_cli11)
 set_target_properties(indwell-cli PROPERTIES OUTPUT_NAME indwell PDB_NAME indwell-cli)

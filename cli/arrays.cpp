@@ -207,12 +207,12 @@ Array to_array(const indwell::Value& value) {
   return array;
 }
 
-void save(const Array& array, const std::filesystem::path& path) {
+void save(std::string_view bytes, const std::filesystem::path& path) {
   // A failed write must not cost the user an earlier result.
   std::filesystem::path unfinished = path;
   unfinished += ".part";
   std::ofstream stream(unfinished, std::ios::binary);
-  stream << format_npy(array);
+  stream << bytes;
   stream.close();
   std::error_code error(stream ? 0 : errno, std::generic_category());
   if (stream) rename(unfinished, path, error);

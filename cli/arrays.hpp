@@ -18,7 +18,8 @@ const indwell::Port& port_named(const std::vector<indwell::Port>& ports, std::st
 Array to_array(const indwell::Tensor& tensor);
 /// The value must be a tensor.
 Array to_array(const indwell::Value& value);
-void save(const Array& array, const std::filesystem::path& path);
+/// Replaces the file only once all is written.
+void save(std::string_view bytes, const std::filesystem::path& path);
 
 /// The first few elements, or "" for a type with no plain C++ form.
 std::string preview(const Array& array);

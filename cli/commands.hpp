@@ -14,6 +14,7 @@ struct Options {
   std::vector<std::string> inputs;
   std::vector<std::string> shapes;
   std::string output_dir;
+  std::string trace;
   std::uint64_t budget = 0;
   double seconds = 1;
   bool json = false;
@@ -26,5 +27,9 @@ int doctor(const Options& options);
 int inspect(const Options& options);
 int run(const Options& options);
 int bench(const Options& options);
+int profile(const Options& options);
+
+/// The library's JSON, indented and in ASCII, so that no name in it can drive the terminal.
+void print_json(const std::string& json);
 
 }  // namespace cli

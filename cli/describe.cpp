@@ -12,10 +12,6 @@ std::string text_of(const Json& value) {
   return printable(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
-void print_json(const Json& value) {
-  fmt::print("{}\n", value.dump(2, ' ', /*ensure_ascii=*/true));
-}
-
 void print_library(const Json& library) {
   const bool found = library.at("found");
   const char* const standing = found ? "ok" : library.at("required") ? "MISSING" : "absent";
@@ -82,13 +78,31 @@ void print_fusion(const Json& fusion) {
   }
 }
 
+void print_engine(const Json& engine) {
+  if (engine.at("covered")) return fmt::print("engine: covers the model, in {} steps\n", text_of(engine.at("steps")));
+  constexpr std::size_t kShown = 20;
+  const Json& uncovered = engine.at("uncovered");
+  fmt::print("engine: does not cover the model, which so needs ONNX Runtime\n");
+  for (std::size_t i = 0; i < std::min(uncovered.size(), kShown); ++i) {
+    const std::string operator_name = text_of(uncovered[i].at("op"));
+    const std::string node = text_of(uncovered[i].at("node"));
+    const std::string subject = node.empty() ? operator_name : fmt::format("{} '{}'", operator_name, node);
+    fmt::print("  {}{}{}\n", subject, subject.empty() ? "" : ": ", text_of(uncovered[i].at("reason")));
+  }
+  if (uncovered.size() > kShown) fmt::print("  and {} more; --json has all\n", uncovered.size() - kShown);
+}
+
 }  // namespace
+
+void print_json(const std::string& json) {
+  fmt::print("{}\n", Json::parse(json).dump(2, ' ', /*ensure_ascii=*/true));
+}
 
 int doctor(const Options& options) {
   const Json report = Json::parse(indwell::diagnose());
   const Json& ready = report.at("ready");
   if (options.json) {
-    print_json(report);
+    print_json(report.dump());
   } else {
     fmt::print("indwell {}\n\nLibraries\n", text_of(report.at("version")));
     for (const Json& library : report.at("libraries")) print_library(library);
@@ -108,15 +122,16 @@ int doctor(const Options& options) {
 
 int inspect(const Options& options) {
   const indwell::Session session = open_model(options).session;
-  const Json description = Json::parse(session.describe());
   if (options.json) {
-    print_json(description);
+    print_json(session.describe());
     return 0;
   }
+  const Json description = Json::parse(session.describe());
   print_ports("inputs", session.inputs());
   print_ports("outputs", session.outputs());
   for (const auto& [key, value] : description.items()) {
-    if (key == "inputs" || key == "outputs" || key == "fusion" || value.empty() || text_of(value).empty()) continue;
+    if (key == "inputs" || key == "outputs" || key == "fusion" || key == "engine") continue;
+    if (value.empty() || text_of(value).empty()) continue;
     if (key == "version" && value == INT64_MAX) continue;  // ONNX Runtime's way to say that there is none
     if (key == "operators") {
       fmt::print("{}:", key);
@@ -134,7 +149,8 @@ int inspect(const Options& options) {
       fmt::print("  {}{}\n", value.is_object() ? label + ": " : "", shortened(item));
     }
   }
-  print_fusion(description.at("fusion"));
+  if (description.contains("fusion")) print_fusion(description.at("fusion"));
+  if (description.contains("engine")) print_engine(description.at("engine"));
   return 0;
 }
 

@@ -6,7 +6,7 @@ namespace {
 
 void deliver(const Array& array, indwell::Type type, const std::string& stem, const std::string& name,
              const std::filesystem::path& folder) {
-  if (!folder.empty()) save(array, folder / (stem + ".npy"));
+  if (!folder.empty()) save(format_npy(array), folder / (stem + ".npy"));
   fmt::print("{}  {}  {} {} {}\n", stem, printable(name), name_of(type), shape_text(array.shape), preview(array));
 }
 

@@ -167,13 +167,29 @@ bool repeat(iw::Session& session, iw::Operation& operation, const indwell_run& r
   return true;
 }
 
+indwell_run read_run(const indwell_run* given) {
+  const indwell_run run = iw::api::read_options(&required(given, "run"), "run");
+  iw::api::check_choice(run.trim, INDWELL_ON, "trim");
+  iw::api::check_choice(run.reserved, 0, "reserved");
+  return run;
+}
+
+std::string bind_and_profile(iw::Session& session, iw::Operation& operation, const indwell_run& run) {
+  iw::Request request(session.info().inputs, session.info().outputs);
+  request.warm_up = true;
+  bind(session, run, request);
+  std::string profile = run.state != nullptr ? run.state->object->profile(session, operation, request)
+                                             : session.profile(operation, request);
+  operation.finish();
+  if (session.device()->is_gpu()) operation.mark()->wait();
+  return profile;
+}
+
 indwell_error* execute(indwell_session* handle, const indwell_run* given, indwell_report* report, bool warm_up) {
   return guarded([&] {
     const iw::cuda::TraceRange range(warm_up ? "indwell warm-up" : "indwell run");
     iw::Session& session = *required(handle, "session").object;
-    const indwell_run run = iw::api::read_options(&required(given, "run"), "run");
-    iw::api::check_choice(run.trim, INDWELL_ON, "trim");
-    iw::api::check_choice(run.reserved, 0, "reserved");
+    const indwell_run run = read_run(given);
     if (report != nullptr) iw::api::check_struct_size(report->struct_size, "report");
 
     iw::Operation operation(session.device(), iw::api::optional_stream(run.stream), iw::Operation::Kind::kRun);
@@ -203,4 +219,17 @@ indwell_error* indwell_session_run(indwell_session* session, const indwell_run* 
 
 indwell_error* indwell_session_warm_up(indwell_session* session, const indwell_run* run, indwell_report* report) {
   return execute(session, run, report, true);
+}
+
+indwell_error* indwell_session_profile(indwell_session* session, const indwell_run* run, indwell_text** json) {
+  return guarded([&] {
+    auto& made = iw::api::result(json, "json");
+    const iw::cuda::TraceRange range("indwell profile");
+    iw::Session& loaded = *required(session, "session").object;
+    const indwell_run checked = read_run(run);
+    iw::Operation operation(loaded.device(), iw::api::optional_stream(checked.stream), iw::Operation::Kind::kRun);
+    std::string profile = bind_and_profile(loaded, operation, checked);
+    if (checked.trim == INDWELL_ON) loaded.device()->trim();
+    made = iw::api::make_text(std::move(profile));
+  });
 }

@@ -77,6 +77,11 @@ std::shared_ptr<Session> Session::load(const DevicePtr& device, const model::Sou
   return session;
 }
 
+std::string Session::profile(Operation& /*operation*/, Request& /*request*/) {
+  fail(INDWELL_ERROR_UNSUPPORTED, "only the engine profiles, and ONNX Runtime runs this model. {}",
+       device_->is_gpu() ? "Load it with the executor 'engine' to see what stands in the way" : "Load it on a GPU");
+}
+
 void Session::count(std::atomic<std::uint64_t> RunCounters::* counter) noexcept {
   ++(counters_.*counter);
   ++(device_->counters().*counter);

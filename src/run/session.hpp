@@ -32,6 +32,8 @@ class Session {
 
   /// Queues the run on the operation, and leaves each output's shape and memory in the request.
   virtual Outcome run(Operation& operation, Request& request) = 0;
+  /// Times each kernel of a warm-up's request, and gives the JSON of indwell_session_profile.
+  virtual std::string profile(Operation& operation, Request& request);
   /// Is given each output's port and shape.
   using Repeated = std::function<void(std::size_t output, std::size_t port, const Shape& shape)>;
   /// A shortcut past all checks, for arguments that passed them last time. If the last run that replayed in place had

@@ -79,7 +79,7 @@ void State::add(Operation& operation, const char* output, const char* input, Ten
   values_.push_back(std::move(value));
 }
 
-Outcome State::run_once(Operation& operation, Request& request) const {
+void State::complete(Request& request) const {
   for (const Value& value : values_) {
     const Port& port = session_->info().inputs[value.input];
     if (request.inputs[value.input].given) {
@@ -92,10 +92,15 @@ Outcome State::run_once(Operation& operation, Request& request) const {
   }
   request.fill_absent_inputs();
   request.check_complete();
+}
+
+Outcome State::run_once(Operation& operation, Request& request) const {
+  complete(request);
   return session_->run(operation, request);
 }
 
-Outcome State::run(Session& session, Operation& operation, Request& request) {
+template <typename Work>
+auto State::in_turn(const Session& session, Operation& operation, const Work& work) {
   if (&session != session_.get()) fail(INDWELL_ERROR_INVALID_ARGUMENT, "the state was made for another session");
   const std::lock_guard lock(mutex_);
   if (last_run_ && operation.blocking()) last_run_->wait();
@@ -118,6 +123,21 @@ Outcome State::run(Session& session, Operation& operation, Request& request) {
       throw;
     }
   }
+  return work();
+}
+
+Outcome State::run(Session& session, Operation& operation, Request& request) {
+  return in_turn(session, operation, [&] { return advance(operation, request); });
+}
+
+std::string State::profile(Session& session, Operation& operation, Request& request) {
+  return in_turn(session, operation, [&] {
+    complete(request);
+    return session.profile(operation, request);
+  });
+}
+
+Outcome State::advance(Operation& operation, Request& request) {
   if (request.warm_up) {  // for both turns
     Request other_turn = request;
     const Outcome outcome = run_once(operation, request);
@@ -136,7 +156,7 @@ Outcome State::run(Session& session, Operation& operation, Request& request) {
     const auto output = std::ranges::find(request.outputs, value.output, &BoundOutput::port);
     const bool feeds_another = std::ranges::find(values_, value.output, &Value::output)->input != value.input;
     if (std::cmp_less(output - request.outputs.begin(), asked_for) || feeds_another) {
-      const indwell_type type = session.info().outputs[value.output].type;
+      const indwell_type type = session_->info().outputs[value.output].type;
       assign(operation, value.spare, output->memory.slice(0, byte_size(type, output->shape.dimensions())));
     } else {
       value.spare = output->memory;

@@ -21,6 +21,8 @@ class State {
 
   /// Completes the request with the state's inputs and outputs, and runs it.
   Outcome run(Session& session, Operation& operation, Request& request);
+  /// The same for Session::profile. The state does not advance.
+  std::string profile(Session& session, Operation& operation, Request& request);
 
  private:
   struct Value {
@@ -33,6 +35,11 @@ class State {
     Buffer spare;
   };
 
+  /// Calls `work` with the state locked, reset if that was asked for, and ordered after its last use.
+  template <typename Work>
+  auto in_turn(const Session& session, Operation& operation, const Work& work);
+  void complete(Request& request) const;
+  Outcome advance(Operation& operation, Request& request);
   Outcome run_once(Operation& operation, Request& request) const;
 
   std::shared_ptr<Session> session_;

@@ -1,3 +1,6 @@
 if(INDWELL_BUILD_CLI)
   indwell_pytest(cli "${CMAKE_CURRENT_SOURCE_DIR}")
+  add_executable(indwell-cli-tests profile_report_test.cpp)
+  target_link_libraries(indwell-cli-tests PRIVATE indwell_commands indwell_test_settings GTest::gtest_main)
+  add_test(NAME indwell-cli-tests COMMAND indwell-cli-tests --gtest_brief=1)
 endif()

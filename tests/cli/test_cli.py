@@ -210,6 +210,23 @@ def test_bench():
     assert "reserved" in done.stdout
 
 
+def test_inputs_follow_the_named_dimensions_of_those_given():
+    model = identity(names=[("ids", "y"), ("mask", "z")], shape=["batch", "length"])
+    done = indwell("bench", model, "--shape", "ids=1x128", "--shape", "ids=2x7", "--seconds", "0", "--json")
+    assert json.loads(done.stdout)["shapes"] == [{"ids": [1, 128], "mask": [1, 128]}, {"ids": [2, 7], "mask": [2, 7]}]
+    assert "is open" not in done.stderr
+    np.save("mask.npy", np.ones((3, 5), "float32"))
+    done = indwell("bench", model, "--input", "mask=mask.npy", "--seconds", "0", "--json")
+    assert json.loads(done.stdout)["shapes"] == [{"ids": [3, 5], "mask": [3, 5]}]
+
+
+def test_profile_needs_the_engine_and_one_shape():
+    done = indwell("profile", ADD_ONE, "--device", "cpu", "--trace", "trace.json", status=1)
+    assert "only the engine profiles" in done.stderr
+    assert not Path("trace.json").exists()
+    assert "one --shape" in indwell("profile", ADD_ONE, "--shape", "x=4", "--shape", "x=5", status=2).stderr
+
+
 def test_doctor():
     report = json.loads(indwell("doctor", "--json").stdout)
     assert report["ready"]["cpu"]

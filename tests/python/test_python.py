@@ -156,6 +156,34 @@ def test_a_misspelt_choice_lists_the_right_ones(option, offered):
     assert_array_equal(indwell.Session(ADD_ONE, "cpu", **{option: offered}).run({"x": X})["y"], X + 1)
 
 
+def test_warm_up_takes_values_and_a_state_that_it_does_not_advance():
+    session = indwell.Session(ADD_ONE)
+    session.warm_up({}, values={"x": X})
+    with pytest.raises(indwell.Error, match="'x'"):
+        session.warm_up({}, values={"x": X[:3]})
+    state = session.create_state({"y": "x"})
+    session.warm_up({}, state=state)
+    assert session.run({}, state=state)["y"].tolist() == [1] * 4
+
+
+def test_only_the_engine_profiles():
+    session = indwell.Session(ADD_ONE, executor="onnxruntime")
+    state = session.create_state({"y": "x"})
+    for arguments in ({"shapes": {"x": [4]}}, {"values": {"x": X}}, {"state": state}):
+        with pytest.raises(indwell.Error, match="only the engine profiles"):
+            session.profile(**arguments)
+    with pytest.raises(indwell.Error, match="'x'"):
+        session.profile({"x": [5]})
+    assert session.run({}, state=state)["y"].tolist() == [1] * 4
+
+
+@needs_gpu
+def test_a_profile_lists_kernels_on_the_gpu():
+    profile = indwell.Session(ADD_ONE, "cuda", executor="engine").profile({"x": [4]})
+    assert profile["microseconds"] > 0
+    assert [kernel["operators"] for kernel in profile["kernels"]] == [["Add"]]
+
+
 def test_other_threads_run_during_a_run():
     session = indwell.Session(MODELS / "det.onnx", "cpu", intra_op_threads=1)
     worker = threading.Thread(target=session.run, args=[{"x": np.zeros((1, 3, 736, 736), "float32")}])

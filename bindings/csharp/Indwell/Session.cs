@@ -53,6 +53,17 @@ public sealed class Session : Handle<indwell_session>
     public Report WarmUp(DeviceStream? stream, (string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[]? outputs = null,
         State? state = null) => Submit(stream, inputs, outputs ?? [], state, warmUp: true).Report;
 
+    /// <summary>JSON: the time of each kernel of a run, with arguments as for <see cref="WarmUp"/>. Only the engine profiles.</summary>
+    public unsafe string Profile(DeviceStream? stream, (string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[]? outputs = null,
+        State? state = null)
+    {
+        using var call = new CallScope();
+        var run = ToNative(call, stream, inputs, outputs ?? [], state);
+        indwell_text* json;
+        Check(indwell_session_profile(call.Use(this), &run, &json));
+        return Take(json);
+    }
+
     /// <summary>Name the state in each run, and leave its inputs out.</summary>
     public unsafe State CreateState(params Feedback[] feedbacks)
     {
@@ -120,10 +131,9 @@ public sealed class Session : Handle<indwell_session>
 
     (string, Tensor?)[] AllOutputs() => Outputs.Select(port => (port.Name, (Tensor?)null)).ToArray();
 
-    unsafe RunResult Submit(DeviceStream? stream, (string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[] outputs,
-        State? state, bool warmUp)
+    static unsafe indwell_run ToNative(CallScope call, DeviceStream? stream, (string Name, Tensor Tensor)[] inputs,
+        (string Name, Tensor? Tensor)[] outputs, State? state)
     {
-        using var call = new CallScope();
         var sources = Array.ConvertAll(inputs, input => new indwell_input
         {
             name = call.Utf8(input.Name),
@@ -136,7 +146,7 @@ public sealed class Session : Handle<indwell_session>
             place = output.Tensor is null ? INDWELL_PLACE_POOLED : output.Tensor.Shape is null ? INDWELL_PLACE_BUFFER : INDWELL_PLACE_TENSOR,
             tensor = output.Tensor?.ToNative(call) ?? default,
         });
-        var run = new indwell_run
+        return new indwell_run
         {
             struct_size = (ulong)sizeof(indwell_run),
             stream = call.Use(stream),
@@ -148,12 +158,19 @@ public sealed class Session : Handle<indwell_session>
             output_count = (ulong)targets.Length,
             output_stride = (ulong)sizeof(indwell_output),
         };
+    }
+
+    unsafe RunResult Submit(DeviceStream? stream, (string Name, Tensor Tensor)[] inputs, (string Name, Tensor? Tensor)[] outputs,
+        State? state, bool warmUp)
+    {
+        using var call = new CallScope();
+        var run = ToNative(call, stream, inputs, outputs, state);
         var report = new indwell_report { struct_size = (ulong)sizeof(indwell_report) };
         Check(warmUp ? indwell_session_warm_up(call.Use(this), &run, &report) : indwell_session_run(call.Use(this), &run, &report));
 
         var result = new RunResult(new((RunPath)report.path, report.captured != 0, report.waited != 0, report.bytes_uploaded,
             report.bytes_downloaded, report.bytes_copied, Text(report.path_reason), Text(report.wait_reason)));
-        for (int i = 0; i < outputs.Length && !warmUp; i++) result.Add(outputs[i].Name, outputs[i].Tensor, targets[i]);
+        for (int i = 0; i < outputs.Length && !warmUp; i++) result.Add(outputs[i].Name, outputs[i].Tensor, run.outputs[i]);
         return result;
     }
 

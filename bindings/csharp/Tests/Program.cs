@@ -64,6 +64,8 @@ Expect(Throws<IndwellException>(() => device.Load("absent.onnx", new() { Missing
 Expect(Throws<IndwellException>(() => device.Load(addOne, new() { PluginLibrary = "absent-plugin.so" })).Message.Contains("absent-plugin.so"));
 Expect((int)Executor.OnnxRuntime == Native.INDWELL_EXECUTOR_ONNXRUNTIME);
 Expect(Throws<IndwellException>(() => device.Load(addOne, new() { Executor = (Executor)9 })).Message.Contains("executor"));
+var unprofiled = device.Load(addOne, new() { Executor = Executor.OnnxRuntime });
+Expect(Throws<IndwellException>(() => unprofiled.Profile(null, [("x", x)])).Code == Native.INDWELL_ERROR_UNSUPPORTED);
 Throws<ArgumentException>(() => device.Load(addOne + "\0.txt"));
 Throws<OverflowException>(() => device.Allocate<float>(-1));
 var disposed = device.Allocate<float>(4);

@@ -163,13 +163,40 @@ class Session:
                 result[name] = binding.result(item, ready)
         return result
 
-    def warm_up(self, shapes: Mapping[str, Sequence[int]], *, stream: Any = None) -> _core.Report:
-        """Plan and capture for inputs of these shapes, ahead of their first run."""
-        types = {name: port.type for name, port in self._input_ports.items()}
-        blanks = [(_checked(name), _core.Tensor.blank(types.get(name, 1), shape)) for name, shape in shapes.items()]
-        return self._handle.run(
-            None if stream is None else self.device.wrap_stream(stream)._handle, blanks, [], None, True
-        )[1]
+    def warm_up(
+        self,
+        shapes: Mapping[str, Sequence[int]],
+        *,
+        values: Mapping[str, Any] | None = None,
+        stream: Any = None,
+        state: _core.State | None = None,
+    ) -> _core.Report:
+        """Plan and capture for inputs of these shapes, ahead of their first run.
+
+        Those inputs are zeros. `values` gives the others as `run` takes them, such as one that holds a size.
+        """
+        binding, sources = self._rehearsal(shapes, values or {}, stream)
+        try:
+            return self._handle.run(binding.stream._handle if binding.stream else None, sources, [], state, True)[1]
+        finally:
+            self._forward_log()
+
+    def profile(
+        self,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        *,
+        values: Mapping[str, Any] | None = None,
+        stream: Any = None,
+        state: _core.State | None = None,
+    ) -> dict[str, Any]:
+        """Time each kernel of a run, with arguments as for `warm_up`. Only the engine profiles."""
+        binding, sources = self._rehearsal(shapes or {}, values or {}, stream)
+        try:
+            return dict(
+                json.loads(self._handle.profile(binding.stream._handle if binding.stream else None, sources, state))
+            )
+        finally:
+            self._forward_log()
 
     def create_state(self, feedback: Mapping[str, str], initial: Mapping[str, Any] | None = None) -> _core.State:
         """Feed outputs (the keys) to inputs of the next run. Name the state in each run, and leave those inputs out.
@@ -192,6 +219,17 @@ class Session:
 
     def stats(self) -> dict[str, Any]:
         return dict(json.loads(self._handle.stats()))
+
+    def _rehearsal(
+        self, shapes: Mapping[str, Sequence[int]], values: Mapping[str, Any], stream: Any
+    ) -> tuple[Binding, list[tuple[str, _core.Tensor | _core.Value]]]:
+        """The inputs of a run that writes no output. The binding keeps their memory alive."""
+        binding = Binding(self.device, stream, list(values.values()))
+        ports = self._input_ports
+        sources = [(_checked(name), binding.input(name, given, ports.get(name))) for name, given in values.items()]
+        for name, shape in shapes.items():
+            sources.append((_checked(name), _core.Tensor.blank(ports[name].type if name in ports else 1, shape)))
+        return binding, sources
 
     def _forward_log(self) -> None:
         for level, message in self._handle.take_log():

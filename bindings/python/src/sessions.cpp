@@ -55,12 +55,22 @@ nb::list take_log(const Session& self) {
   return result;
 }
 
-std::pair<std::vector<Item>, Report> run(const Session& self, const std::optional<Stream>& stream, const Inputs& given,
-                                         const Outputs& wanted, const std::optional<indwell::State>& state,
-                                         bool warm_up) {
+std::vector<indwell::Input> to_inputs(const Inputs& given) {
   std::vector<indwell::Input> inputs;
   for (const auto& input : given)
     std::visit([&](const auto& item) { inputs.emplace_back(input.first, item); }, input.second);
+  return inputs;
+}
+
+std::string profile(const Session& self, const std::optional<Stream>& stream, const Inputs& given,
+                    const std::optional<indwell::State>& state) {
+  return self.session.profile(stream.value_or(Stream()), to_inputs(given), {}, state.value_or(indwell::State()));
+}
+
+std::pair<std::vector<Item>, Report> run(const Session& self, const std::optional<Stream>& stream, const Inputs& given,
+                                         const Outputs& wanted, const std::optional<indwell::State>& state,
+                                         bool warm_up) {
+  const std::vector<indwell::Input> inputs = to_inputs(given);
   std::vector<indwell::Output> outputs;
   for (const auto& [name, target] : wanted)
     outputs.push_back(target ? indwell::Output(name, *target) : indwell::Output(name));
@@ -136,6 +146,7 @@ void bind_sessions(nb::module_& module) {
       .def_static("load", load)
       .def("run", run, nb::arg("stream").none(), nb::arg("inputs"), nb::arg("outputs"), nb::arg("state").none(),
            nb::arg("warm_up"), Unlocked())
+      .def("profile", profile, nb::arg("stream").none(), nb::arg("inputs"), nb::arg("state").none(), Unlocked())
       .def("create_state", create_state, Unlocked())
       .def("take_log", take_log)
       .def("inputs", [](const Session& self) { return self.session.inputs(); })

@@ -85,6 +85,11 @@ INDWELL_API indwell_error* indwell_session_run(indwell_session* session, const i
 INDWELL_API indwell_error* indwell_session_warm_up(indwell_session* session, const indwell_run* run,
                                                    indwell_report* report);
 
+/* Times each kernel of a run, with arguments as for indwell_session_warm_up. Writes no output, and blocks. Fails with
+ * UNSUPPORTED unless the engine runs the model. JSON: `microseconds` in all, and `kernels` in launch order. */
+INDWELL_API indwell_error* indwell_session_profile(indwell_session* session, const indwell_run* run,
+                                                   indwell_text** json);
+
 #ifdef __cplusplus
 }
 #endif

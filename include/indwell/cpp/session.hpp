@@ -137,6 +137,17 @@ class Session : public detail::Handle<indwell_session, indwell_session_retain, i
   }
   Report warm_up(List<Input> inputs, List<Output> outputs = {}) const { return warm_up(Stream(), inputs, outputs); }
 
+  /// JSON: the time of each kernel of a run. Writes no output, and blocks. See indwell_session_profile.
+  [[nodiscard]] std::string profile(const Stream& stream, List<Input> inputs, List<Output> outputs = {},
+                                    const State& state = {}) const {
+    detail::NativeRun native(stream, inputs, outputs, 0);
+    native.run.state = state.handle();
+    return detail::take(detail::make<indwell_text>(indwell_session_profile, handle(), &native.run));
+  }
+  [[nodiscard]] std::string profile(List<Input> inputs, List<Output> outputs = {}) const {
+    return profile(Stream(), inputs, outputs);
+  }
+
   /// `create_state({{"hidden_out", "hidden_in"}})`. See indwell_state_create.
   [[nodiscard]] State create_state(List<Feedback> feedbacks) const {
     std::vector<indwell_feedback> native;
