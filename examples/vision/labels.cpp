@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <sstream>
 
 #include "photo_model.hpp"
 
@@ -13,7 +14,11 @@ namespace {
 std::vector<std::string> read_names(const std::filesystem::path& path) {
   std::vector<std::string> names;
   std::ifstream file(path, std::ios::binary);
-  for (std::string line; std::getline(file, line);) {
+  std::ostringstream contents;
+  contents << file.rdbuf();
+  std::istringstream lines(contents.str());
+  const char line_end = contents.view().find('\n') != std::string_view::npos ? '\n' : '\r';
+  for (std::string line; std::getline(lines, line, line_end);) {
     if (names.empty() && line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
     if (line.find('\0') != std::string::npos)
       throw std::runtime_error(path.string() + " is not UTF-8: save it as that");

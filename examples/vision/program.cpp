@@ -24,6 +24,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// With those of formats that cannot be read, so that each such file gets an error and none is left out in silence.
+constexpr std::array<std::string_view, 13> kPictureExtensions{
+    ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".avif", ".heic", ".jxl", ".bmp", ".gif", ".tif", ".tiff"};
+
 std::string lower_case(std::string text) {
   for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return text;
@@ -48,7 +52,7 @@ std::vector<Entry> list_pictures(const std::vector<std::string>& arguments) {
     for (const fs::path& file : fs::directory_iterator(path, problem)) {
       const std::string extension = lower_case(file.extension().string());
       if (file.filename().string().starts_with('.')) continue;
-      if (extension == ".png" || extension == ".jpg" || extension == ".jpeg") files.insert(file);
+      if (std::ranges::count(kPictureExtensions, extension) > 0) files.insert(file);
     }
     for (const fs::path& file : files) entries.push_back({file});
     if (files.empty())

@@ -22,6 +22,10 @@
 
 #include "indwell/indwell.hpp"
 
+#ifdef INDWELL_CPP_USABLE  // else that header has said why not
+#pragma push_macro("check")
+#undef check
+
 namespace indwell::d3d12 {
 
 /// Throws a failed HRESULT. `action` completes "could not ...".
@@ -135,3 +139,6 @@ inline Handover make_handover(const Device& device, const Stream& stream, ID3D12
 }
 
 }  // namespace indwell::d3d12
+
+#pragma pop_macro("check")
+#endif

@@ -20,6 +20,10 @@
 
 #include "indwell/indwell.hpp"
 
+#ifdef INDWELL_CPP_USABLE  // else that header has said why not
+#pragma push_macro("check")
+#undef check
+
 namespace indwell::vulkan {
 
 #ifdef _WIN32
@@ -387,3 +391,6 @@ class SharedQueue {
 #endif
 
 }  // namespace indwell::vulkan
+
+#pragma pop_macro("check")
+#endif

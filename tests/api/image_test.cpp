@@ -139,6 +139,20 @@ TEST_P(Images, TheMappingUndoesALetterbox) {
   EXPECT_THAT(back, Pointwise(FloatNear(30), pixels));  // blurred, and with none of the padding in it
 }
 
+TEST_P(Images, OneNumberServesEveryChannel) {
+  const Bytes pixel{10, 20, 30};
+  const Tensor tensor = Tensor::allocate(stream, Type::kFloat32, {3, 1, 1});
+  const auto converted = [&](const ImageOptions& options) {
+    image_to_tensor(stream, Image(pixel, {Pixels::kRgb8, 1, 1}), tensor, options);
+    return tensor.read<float>(stream);
+  };
+  const auto close_to = [](const std::vector<float>& values) { return Pointwise(FloatNear(1e-3F), values); };
+  EXPECT_THAT(converted({.scale = 255}), close_to({10, 20, 30}));
+  EXPECT_THAT(converted({.mean = {1}, .scale = {255}}), close_to({-245, -235, -225}));
+  EXPECT_THAT(converted({.scale = {{255, 510, 765}}}), close_to({10, 40, 90}));
+  EXPECT_THAT(converted({.scale = std::array<float, 4>{510, 255, 255}}), close_to({20, 20, 30}));
+}
+
 TEST_P(Images, BytesClampAndTakeNanAsZero) {
   const std::vector<float> values{-1, 0.5F, 7, kNan, kInfinity, -kInfinity};
   Bytes pixels(6, kUntouched);

@@ -150,6 +150,22 @@ def test_labels_agree_with_python():
     assert list(check_labels("model.onnx", ["a.png", "b.png"], 8, 0.003)) == ['"green"', "red"]
 
 
+def test_labels_with_carriage_returns_alone():
+    model = channel_means()
+    Path("labels.txt").write_bytes(b"red\rgreen\rblue\r")
+    Image.new("RGB", (8, 8), "blue").save("a.png")
+    assert results("labels", *model, "a.png")[0]["labels"][0]["name"] == "blue"
+
+
+def test_no_picture_in_a_folder_is_left_out_in_silence():
+    Path("photos").mkdir()
+    for name in ("a.jfif", "b.webp"):
+        Image.new("RGB", (8, 8), "red").save(f"photos/{name}")
+    read, refused = results("labels", *channel_means(), "photos", status=1)
+    assert read["labels"][0]["class"] == 0
+    assert "convert it" in refused["error"]
+
+
 @pytest.mark.skipif(not (RESNET / "model.onnx").exists(), reason="./dev demo fetches the model and the photos")
 def test_labels_agree_with_python_on_pretrained_weights():
     names = list(check_labels(RESNET / "model.onnx", [PHOTOS / "chelsea.png", PHOTOS / "coffee.png"], 224, 0.02))

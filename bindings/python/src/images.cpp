@@ -43,6 +43,12 @@ std::pair<Tensor, Tensor> as_pair(const indwell::Ranking& best) {
   return {best.indices, best.values};
 }
 
+void bind_channels(nb::class_<ImageOptions>& type, const char* name, indwell::PerChannel ImageOptions::* member) {
+  type.def_prop_rw(
+      name, [member](const ImageOptions& self) -> Four { return self.*member; },
+      [member](ImageOptions& self, const Four& each) { self.*member = each; });
+}
+
 }  // namespace
 
 void bind_images(nb::module_& module) {
@@ -50,12 +56,12 @@ void bind_images(nb::module_& module) {
 
   nb::class_<ImageOptions> options(module, "ImageOptions");
   options.def(nb::init<>())
-      .def_rw("mean", &ImageOptions::mean)
-      .def_rw("scale", &ImageOptions::scale)
-      .def_rw("pad", &ImageOptions::pad)
       .def_rw("batch_index", &ImageOptions::batch_index)
       .def_rw("clamp", &ImageOptions::clamp)
       .def("set_crop", [](ImageOptions& self, const Four& rect) { self.crop = {rect[0], rect[1], rect[2], rect[3]}; });
+  bind_channels(options, "mean", &ImageOptions::mean);
+  bind_channels(options, "scale", &ImageOptions::scale);
+  bind_channels(options, "pad", &ImageOptions::pad);
   bind_choice(options, "layout", &ImageOptions::layout);
   bind_choice(options, "order", &ImageOptions::order);
   bind_choice(options, "filter", &ImageOptions::filter);

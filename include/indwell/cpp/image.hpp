@@ -122,16 +122,25 @@ enum class ChannelOrder : std::int32_t { kRgb = INDWELL_ORDER_RGB, kBgr = INDWEL
 using Point = indwell_point;
 using Rect = indwell_rect;
 
+/// A number for each channel, `{0.485F, 0.456F, 0.406F}`, or one for them all.
+struct PerChannel : std::array<float, 4> {
+  constexpr PerChannel() noexcept : array{} {}
+  constexpr PerChannel(float all) noexcept : array{all, all, all, all} {}
+  constexpr PerChannel(float first, float second, float third = 0, float fourth = 0) noexcept
+      : array{first, second, third, fourth} {}
+  constexpr PerChannel(const std::array<float, 4>& each) noexcept : array(each) {}
+};
+
 /// See indwell_image_options.
 struct ImageOptions {
   Layout layout = Layout::kNchw;
   ChannelOrder order = ChannelOrder::kRgb;
-  std::array<float, 4> mean{};
-  std::array<float, 4> scale{};
+  PerChannel mean{};
+  PerChannel scale{};
   Filter filter = Filter::kBilinear;
   Fit fit = Fit::kStretch;
   Rect crop{};
-  std::array<float, 4> pad{};
+  PerChannel pad{};
   std::uint64_t batch_index = 0;
   bool clamp = false;
 };
