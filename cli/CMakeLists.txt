@@ -7,4 +7,6 @@ target_link_libraries(indwell_commands PUBLIC indwell_fmt_objects indwell_json P
 
 add_executable(indwell-cli main.cpp)
 target_link_libraries(indwell-cli PRIVATE indwell_commands indwell indwell_cli11)
+# CLI11 takes three times as long to compile with optimisation, and nothing in that file is timed.
+target_compile_options(indwell-cli PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)
 set_target_properties(indwell-cli PROPERTIES OUTPUT_NAME indwell PDB_NAME indwell-cli)

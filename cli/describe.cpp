@@ -32,6 +32,22 @@ void print_device(const Json& device) {
              text_of(device.at("name")), size_text(device.at("free_memory")), size_text(device.at("total_memory")));
   if (is_gpu) fmt::print(", sm_{}, {}", text_of(device.at("compute_capability")), text_of(device.at("uuid")));
   fmt::print("\n");
+  if (is_gpu && !device.at("engine").at("ready"))
+    fmt::print("          the engine cannot run: {}\n", text_of(device.at("engine").at("reason")));
+}
+
+void print_verdict(const Json& ready) {
+  const bool on_cpu = ready.at("cpu");
+  if (!ready.at("cuda"))
+    return fmt::print("\nModels {}.\n", on_cpu ? "can run on the CPU, but not on a GPU" : "cannot run");
+  fmt::print("\nModels can run {}.\n", on_cpu ? "on the CPU and on the GPU" : "on the GPU. The CPU needs ONNX Runtime");
+  if (!ready.at("engine")) {
+    fmt::print("On the GPU they run through ONNX Runtime alone, and image operations do not run.\n");
+  } else if (!ready.at("onnxruntime_cuda")) {
+    fmt::print(
+        "ONNX Runtime's CUDA build, with cuBLAS and cuDNN, is only for models that the engine does not cover.\n"
+        "`indwell inspect MODEL` says whether it covers one.\n");
+  }
 }
 
 std::string declared_shape(const indwell::Port& port) {
@@ -109,13 +125,12 @@ int doctor(const Options& options) {
     fmt::print("\nDevices\n");
     for (const Json& device : report.at("devices")) print_device(device);
     if (!report.at("features").at("kernels")) {
-      fmt::print("\nThis build had no nvcc, so it lacks fused convolutions and image operations on the GPU.\n");
+      fmt::print("\nThis build had no nvcc, so it lacks the engine and image operations on the GPU.\n");
     }
-    fmt::print("\nModels {}.\n", ready.at("cuda")  ? "can run on the CPU and on the GPU"
-                                 : ready.at("cpu") ? "can run on the CPU, but not on a GPU"
-                                                   : "cannot run");
+    print_verdict(ready);
   }
-  if (ready.at("cpu")) return 0;
+  const Json& runtime = report.at("libraries").at(0);
+  if (runtime.at("found") || !runtime.at("required")) return 0;
   fmt::print(stderr, "indwell: ONNX Runtime could not be loaded\n");
   return 1;
 }

@@ -13,7 +13,8 @@ function(indwell_fetch what)
   endif()
 endfunction()
 
-set(default_archs "75;80;90;100;120")
+# sm_89 runs the code for sm_86, which unlike that for sm_80 uses the doubled float32 units of both.
+set(default_archs "75;80;86;90;100;120")
 if(DEFINED ENV{INDWELL_CUDA_ARCHS})
   set(default_archs "$ENV{INDWELL_CUDA_ARCHS}")
 endif()

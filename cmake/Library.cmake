@@ -11,9 +11,13 @@ target_link_libraries(indwell_objects PUBLIC indwell_onnxruntime indwell_cuda in
 set_target_properties(indwell_objects PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
                                                  VISIBILITY_INLINES_HIDDEN ON)
 
-if(INDWELL_NVCC AND INDWELL_CUDA_ARCHS)
-  set_source_files_properties(src/api/library.cpp PROPERTIES COMPILE_DEFINITIONS INDWELL_HAS_KERNELS)
+set(kernel_architectures "")
+if(INDWELL_NVCC)
+  string(REGEX MATCHALL "[0-9]+" kernel_architectures "${INDWELL_CUDA_ARCHS}")
+  list(JOIN kernel_architectures "," kernel_architectures)
 endif()
+set_source_files_properties(src/cuda/kernel_support.cpp PROPERTIES COMPILE_DEFINITIONS
+                            "INDWELL_KERNEL_ARCHITECTURES=${kernel_architectures}")
 
 # ONNX Runtime accepts any session option silently, so indwell checks the keys against its header.
 get_target_property(onnxruntime_includes indwell_onnxruntime INTERFACE_INCLUDE_DIRECTORIES)

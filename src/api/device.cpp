@@ -1,5 +1,6 @@
 #include "api/handles.hpp"
 #include "core/element_type.hpp"
+#include "cuda/kernel_support.hpp"
 #include "ort/environment.hpp"
 #include "ort/runtime.hpp"
 
@@ -23,14 +24,30 @@ void check_options(const indwell_device_options& options) {
   }
 }
 
+/// Fails unless the engine or ONNX Runtime can run models there. Only the second loads any library.
+void check_models_can_run(int gpu) {
+  const std::string obstacle = iw::cuda::kernel_obstacle(iw::cuda::compute_capability_of(gpu));
+  if (obstacle.empty()) return;
+  try {
+    iw::ort::environment();
+    iw::ort::prepare_cuda_provider();
+  } catch (const iw::Error& error) {
+    iw::fail(error.code(), "{}. ONNX Runtime cannot use the GPU either: {}", obstacle, error.what());
+  }
+}
+
 iw::DevicePtr open(indwell_device_options options) {
   if (options.kind != INDWELL_DEVICE_AUTO) return iw::Device::open(options);
   try {
     options.kind = INDWELL_DEVICE_CUDA;
     iw::cuda::device_count();
-    iw::ort::environment();
-    iw::ort::prepare_cuda_provider();
-    return iw::Device::open(options);
+    // First where the index names the GPU, so that one that is of no use gets no context.
+    const bool adopts =
+        options.context_kind == INDWELL_CONTEXT_CURRENT || options.context_kind == INDWELL_CONTEXT_GIVEN;
+    if (!adopts) check_models_can_run(options.index);
+    iw::DevicePtr gpu = iw::Device::open(options);
+    if (adopts) check_models_can_run(gpu->info().index);
+    return gpu;
   } catch (const iw::Error& error) {
     if (error.code() == INDWELL_ERROR_INVALID_ARGUMENT) throw;
     options.kind = INDWELL_DEVICE_CPU;

@@ -3,6 +3,7 @@
 #include "api/entry.hpp"
 #include "cuda/context.hpp"
 #include "cuda/driver_status.hpp"
+#include "cuda/kernel_support.hpp"
 #include "device/device.hpp"
 #include "ort/environment.hpp"
 #include "ort/libraries.hpp"
@@ -14,12 +15,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 using iw::ort::LibraryStatus;
-
-#ifdef INDWELL_HAS_KERNELS
-constexpr bool kHasKernels = true;
-#else
-constexpr bool kHasKernels = false;
-#endif
 
 Json to_json(const LibraryStatus& status, const char* needed_for) {
   return {{"name", status.name},       {"found", status.found()}, {"required", status.required},
@@ -54,41 +49,68 @@ void note_failure(LibraryStatus& status, const Attempt& attempt) {
   }
 }
 
-std::string diagnose() {
-  const LibraryStatus runtime = iw::ort::find_runtime();
-  Json devices = Json::array({to_json(iw::describe_cpu())});
+struct Gpus {
+  LibraryStatus driver{.name = "NVIDIA driver"};
+  Json devices = Json::array();
+  bool engine_runs = false;  // on any of them
+};
 
-  std::vector<LibraryStatus> cuda(1);
-  cuda[0].name = "NVIDIA driver";
-  note_failure(cuda[0], [&] {
+Gpus find_gpus() {
+  Gpus gpus;
+  note_failure(gpus.driver, [&] {
     const iw::cuda::DriverStatus driver = iw::cuda::driver_status();
-    cuda[0].path = driver.path;
-    cuda[0].version = iw::format("CUDA {}.{}", driver.version / 1000, driver.version % 1000 / 10);
+    gpus.driver.path = driver.path;
+    gpus.driver.version = iw::format("CUDA {}.{}", driver.version / 1000, driver.version % 1000 / 10);
     for (int index = 0; index < iw::cuda::device_count(); ++index) {
-      devices.push_back(to_json(iw::cuda::describe_device(index)));
+      const indwell_device_info info = iw::cuda::describe_device(index);
+      const std::string obstacle = iw::cuda::kernel_obstacle(info.compute_capability);
+      gpus.devices.emplace_back(to_json(info))["engine"] = {{"ready", obstacle.empty()}, {"reason", obstacle}};
+      gpus.engine_runs = gpus.engine_runs || obstacle.empty();
     }
   });
-  const auto complete = [&] {
-    return runtime.found() &&
-           std::ranges::all_of(cuda, [](const auto& each) { return each.found() || !each.required; });
-  };
-  if (runtime.found()) {
-    for (LibraryStatus& status : iw::ort::find_cuda_libraries()) cuda.push_back(std::move(status));
-  }
-  if (complete()) {
-    note_failure(cuda[1], [] {
+  return gpus;
+}
+
+bool all_there(const std::vector<LibraryStatus>& libraries) {
+  return std::ranges::all_of(libraries, [](const auto& each) { return each.found() || !each.required; });
+}
+
+std::string diagnose() {
+  const Gpus gpus = find_gpus();
+  const bool has_gpu = gpus.driver.found() && !gpus.devices.empty();
+
+  LibraryStatus runtime = iw::ort::find_runtime();
+  // Where the engine runs, having none is a choice. One that is named or found, and does not load, is a fault.
+  runtime.required = !gpus.engine_runs || (!runtime.found() && runtime.searched.empty());
+
+  std::vector<LibraryStatus> cuda_build;
+  if (runtime.found()) cuda_build = iw::ort::find_cuda_libraries();
+  if (has_gpu && runtime.found() && all_there(cuda_build)) {
+    note_failure(cuda_build.front(), [] {
       iw::ort::environment();
       iw::ort::prepare_cuda_provider();
     });
   }
+  const bool runtime_uses_gpu = has_gpu && runtime.found() && all_there(cuda_build);
 
-  Json libraries = Json::array({to_json(runtime, "all")});
-  for (const LibraryStatus& status : cuda) libraries.push_back(to_json(status, "cuda"));
+  Json libraries = Json::array({to_json(runtime, "all"), to_json(gpus.driver, "cuda")});
+  for (LibraryStatus& status : cuda_build) {
+    status.required = status.required && has_gpu && !gpus.engine_runs;
+    libraries.push_back(to_json(status, "cuda"));
+  }
+  Json devices = Json::array({to_json(iw::describe_cpu())});
+  for (const Json& gpu : gpus.devices) devices.push_back(gpu);
+
+  const std::span<const int> architectures = iw::cuda::kernel_targets().architectures;
   const Json report{{"version", INDWELL_VERSION_STRING},
-                    {"ready", {{"cpu", runtime.found()}, {"cuda", complete() && devices.size() > 1}}},
+                    {"ready",
+                     {{"cpu", runtime.found()},
+                      {"cuda", gpus.engine_runs || runtime_uses_gpu},
+                      {"engine", gpus.engine_runs},
+                      {"onnxruntime_cuda", runtime_uses_gpu}}},
                     {"libraries", libraries},
                     {"devices", devices},
-                    {"features", {{"kernels", kHasKernels}}}};
+                    {"features", {{"kernels", !architectures.empty()}, {"architectures", architectures}}}};
   return report.dump(2, ' ', false, Json::error_handler_t::replace);
 }
 

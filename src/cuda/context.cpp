@@ -67,6 +67,10 @@ int device_count() {
   return count;
 }
 
+int compute_capability_of(int index) {
+  return compute_capability(device_at(index));
+}
+
 indwell_device_info describe_device(int index) {
   const CUdevice device = device_at(index);
   if (primary_is_active(device)) return Context::primary(index)->info();

@@ -98,6 +98,8 @@ class ContextScope {
 
 /// GPUs that the driver sees. Fails as `driver()` does.
 int device_count();
+/// 86 for sm_86. Makes no context.
+int compute_capability_of(int index);
 indwell_device_info describe_device(int index);
 
 }  // namespace iw::cuda

@@ -126,3 +126,43 @@ def test_the_executor_variable_is_checked_where_it_applies():
     assert indwell("inspect", MODEL, "--device", "cpu", INDWELL_EXECUTOR="fast").returncode == 0
     named = indwell("inspect", MODEL, "--device", "cuda", "--executor", "engine", INDWELL_EXECUTOR="fast", **A_GPU)
     assert "INDWELL_EXECUTOR" not in named.stderr
+
+
+@pytest.fixture
+def kernels_for_the_recorded_gpu():
+    if min(json.loads(indwell("doctor", "--json").stdout)["features"]["architectures"], default=100) > 90:
+        pytest.skip("the recording driver's GPU is sm_90, which this build has no kernels for")
+
+
+@pytest.fixture
+def bare_command(tmp_path, kernels_for_the_recorded_gpu):
+    """The command and the library, with no ONNX Runtime beside them."""
+    for file in ("bin/indwell", "lib/libindwell.so.0"):
+        (tmp_path / file).parent.mkdir()
+        shutil.copy(BUILD / file, tmp_path / file)
+    return lambda *arguments, **env: subprocess.run(
+        [tmp_path / "bin" / "indwell", *arguments], capture_output=True, text=True, env=env, timeout=120
+    )
+
+
+def test_the_driver_alone_is_enough_for_doctor(bare_command):
+    done = bare_command("doctor", **A_GPU)
+    assert done.returncode == 0
+    assert "Models can run on the GPU. The CPU needs ONNX Runtime" in done.stdout
+    assert "only for models that the engine does not cover" in done.stdout
+    assert "MISSING" not in done.stdout
+    ready = json.loads(bare_command("doctor", "--json", **A_GPU).stdout)["ready"]
+    assert ready == {"cpu": False, "cuda": True, "engine": True, "onnxruntime_cuda": False}
+
+
+def test_doctor_fails_when_nothing_can_run_or_a_named_runtime_is_missing(bare_command):
+    for variables in ({"INDWELL_CUDA_DRIVER": "nowhere"}, {"INDWELL_ONNXRUNTIME": "nowhere", **A_GPU}):
+        done = bare_command("doctor", **variables)
+        assert done.returncode == 1
+        assert "MISSING ONNX Runtime" in done.stdout
+
+
+def test_the_cuda_build_is_optional_where_the_engine_runs(cuda_runtime, kernels_for_the_recorded_gpu):
+    done = indwell("doctor", INDWELL_ONNXRUNTIME=cuda_runtime, **A_GPU)
+    assert "absent  cuDNN" in done.stdout
+    assert "Models can run on the CPU and on the GPU" in done.stdout

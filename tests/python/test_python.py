@@ -184,6 +184,23 @@ def test_a_profile_lists_kernels_on_the_gpu():
     assert [kernel["operators"] for kernel in profile["kernels"]] == [["Add"]]
 
 
+def test_a_gpu_opens_with_no_library_but_the_driver():
+    report = indwell.diagnose()
+    recorded = {"INDWELL_CUDA_DRIVER": str(MODELS.parent / "lib" / "libindwell-recording-driver.so")}
+    script = """if True:
+        import indwell
+        device = indwell.Device("auto")
+        assert device.is_gpu, device.fallback_reason
+        indwell.Tensor.empty(device, (4,))
+        print(open("/proc/self/maps").read())"""
+    env = {**os.environ, **({} if report["ready"]["engine"] else recorded)}
+    mapped = subprocess.run(
+        [sys.executable, "-c", script], env=env, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
+    assert "libindwell" in mapped
+    assert not [name for name in ("libonnxruntime", "libcublas", "libcudnn", "libcudart") if name in mapped]
+
+
 def test_other_threads_run_during_a_run():
     session = indwell.Session(MODELS / "det.onnx", "cpu", intra_op_threads=1)
     worker = threading.Thread(target=session.run, args=[{"x": np.zeros((1, 3, 736, 736), "float32")}])

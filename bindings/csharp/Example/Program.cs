@@ -1,4 +1,4 @@
-// A managed input, and an output in memory that the application made with cudaMalloc. It disposes nothing.
+// A managed input, and an output in memory that the application got from the CUDA driver. It disposes nothing.
 // Usage: dotnet Example.dll add_one.onnx
 using System.Runtime.InteropServices;
 using Indwell;
@@ -10,8 +10,9 @@ var session = device.Load(args[0]);
 Buffer<float> y;
 if (device.GetInfo().Kind == DeviceKind.Cuda)
 {
-    if (cudaMalloc(out nint myPointer, 4 * sizeof(float)) != 0) throw new OutOfMemoryException();
-    y = device.Wrap<float>(myPointer, 4, release: () => cudaFree(myPointer));
+    nint context = device.Context, myPointer = 0;
+    InContext(context, () => cuMemAlloc_v2(out myPointer, 4 * sizeof(float)));
+    y = device.Wrap<float>(myPointer, 4, release: () => InContext(context, () => cuMemFree_v2(myPointer)));
 }
 else
 {
@@ -22,5 +23,15 @@ float[] x = [1, 2, 3, 4];
 await session.RunAsync(stream, [("x", x)], [("y", y)]);
 Console.WriteLine($"y = {string.Join(' ', y.ToArray())} on {device.GetInfo().Name}");
 
-[DllImport("libcudart.so.13")] static extern int cudaMalloc(out nint pointer, nuint size);
-[DllImport("libcudart.so.13")] static extern int cudaFree(nint pointer);
+static void InContext(nint context, Func<int> call)
+{
+    cuCtxPushCurrent_v2(context);
+    int status = call();
+    cuCtxPopCurrent_v2(out _);
+    if (status != 0) throw new InvalidOperationException($"CUDA error {status}");
+}
+
+[DllImport("libcuda.so.1")] static extern int cuCtxPushCurrent_v2(nint context);
+[DllImport("libcuda.so.1")] static extern int cuCtxPopCurrent_v2(out nint context);
+[DllImport("libcuda.so.1")] static extern int cuMemAlloc_v2(out nint pointer, nuint size);
+[DllImport("libcuda.so.1")] static extern int cuMemFree_v2(nint pointer);

@@ -64,6 +64,16 @@ public sealed unsafe class Device(indwell_device* pointer) : Handle<indwell_devi
         }
     }
 
+    /// <summary>The CUcontext, or 0 for the CPU.</summary>
+    public nint Context
+    {
+        get
+        {
+            using var self = Borrow();
+            return (nint)indwell_device_get_context(self.Pointer);
+        }
+    }
+
     public DeviceStream CreateStream()
     {
         using var self = Borrow();
