@@ -10,6 +10,7 @@ import contextlib
 import importlib.util
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -80,11 +81,17 @@ class Host:
         runtime.mkdir(parents=True, exist_ok=True)
         subprocess.run(["tar", "-xf", BUNDLE / "build.tar.xz", "-C", self.root], check=True)
         self.env["INDWELL_COMMIT"] = (self.root / "commit").read_text()
+        if (self.root / "draw_pages.py").exists() and not (self.models / "pages" / "text.json").exists():
+            self.record("export.log", self.run("draw pages", [sys.executable, "draw_pages.py", str(self.models)], 60))
+        for extra in BUNDLE.glob("*.extra.tar.xz"):
+            subprocess.run(["tar", "-I", "xz -T0", "-xf", extra, "-C", self.root], check=True)
+        if not (BUNDLE / "onnxruntime.tar.xz").exists():  # the engine is to be alone, whatever was unpacked before
+            for library in runtime.iterdir():
+                library.unlink()
+            return
         if (runtime / "libonnxruntime.so").exists():
             return
         subprocess.run(["tar", "-I", "xz -T0", "-xf", BUNDLE / "onnxruntime.tar.xz", "-C", runtime], check=True)
-        for extra in BUNDLE.glob("*.extra.tar.xz"):
-            subprocess.run(["tar", "-I", "xz -T0", "-xf", extra, "-C", self.root], check=True)
         nvidia = importlib.util.find_spec("nvidia")
         for folder in (nvidia and nvidia.submodule_search_locations) or []:
             for library in [*Path(folder).glob("cu13/lib/*.so*"), *Path(folder).glob("cudnn/lib/*.so*")]:
@@ -92,7 +99,8 @@ class Host:
         for library in [*runtime.glob("libonnxruntime.so.*"), *runtime.glob("libcudnn.so.9")]:
             (runtime / (library.name.partition(".so")[0] + ".so")).symlink_to(library.name)  # opened by these names
         (self.root / "bin").mkdir(exist_ok=True)
-        (self.root / "bin" / runtime.name).symlink_to(runtime)
+        if not (link := self.root / "bin" / runtime.name).is_symlink():
+            link.symlink_to(runtime)
 
     def run(self, name: str, command: Sequence[str], limit: float) -> Outcome:
         begun = time.monotonic()
@@ -119,6 +127,14 @@ class Host:
             self.failures.append(line)
         if show or outcome.verdict != "ok":
             print(f"{line}\n{outcome.output[-(6000 if show else 700) :]}", flush=True)
+
+    def zoo(self, arguments: str, out: Path) -> None:
+        """It keeps its own time, so that it can still report at the deadline, and prints as it goes."""
+        left = START + self.options.deadline - time.monotonic()
+        command = [sys.executable, "-m", "zoo", f"--deadline={left:.0f}", f"--out={out}", *shlex.split(arguments)]
+        env = {"ORT_DISABLE_FLASH_ATTENTION": "1", **self.env}  # the bundle has none of those kernels
+        if subprocess.run(command, env=env, cwd=self.root, check=False).returncode:
+            self.failures.append(f"FAILED zoo {arguments}")
 
     def list_tests(self, pattern: str) -> list[tuple[Path, str]]:
         tests = []
@@ -174,6 +190,7 @@ def parse() -> argparse.Namespace:
     add("--sanitize", metavar="FILTER", help="run these cases under compute-sanitizer")
     add("--exec", action="append", default=[], metavar="COMMAND", help="run a shell command in the unpacked tree")
     add("--bench", nargs="*", metavar="ID", help="run these benchmarks (all)")
+    add("--zoo", action="append", default=[], metavar="ARGUMENTS", help="run the zoo, as in --zoo='--small --check'")
     add("--quick", action="store_true", help="try one set of options for each baseline")
     add("--export", nargs="*", choices=EXPORTS, default=[], help="export these even if no test or benchmark needs them")
     add("--timeout", type=float, default=60, help="seconds for each test or command (%(default)s)")
@@ -186,6 +203,7 @@ def parse() -> argparse.Namespace:
 
 def main() -> int:
     options = parse()
+    options.out.mkdir(parents=True, exist_ok=True)
     host = Host(options)
     host.unpack()
     names = [name for pattern in (options.tests, options.sanitize) if pattern for _, name in host.list_tests(pattern)]
@@ -207,6 +225,8 @@ def main() -> int:
         report = ["--json", str(options.out.resolve() / "bench.json"), *(["--quick"] if options.quick else [])]
         outcome = host.run("benchmarks", ["indwell-benchmarks", *options.bench, *report], options.deadline)
         host.record("bench.log", outcome, show=True)
+    for number, arguments in enumerate(options.zoo):
+        host.zoo(arguments, options.out.resolve() / (f"zoo-{number + 1}" if number else ""))
 
     print(*host.failures, f"{len(host.failures)} failures in {time.monotonic() - START:.0f} s", sep="\n")
     return 1 if host.failures else 0

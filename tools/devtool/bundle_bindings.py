@@ -1,11 +1,18 @@
 """What a bundle needs to test the Python and C# packages on a GPU host."""
 
+import json
+import re
+import shlex
 import shutil
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from devtool import build, deps, package
-from devtool.shell import DEPS, PYTHON, ROOT, VENV_BIN, run
+from devtool.shell import BUILD, DEPS, ROOT, VENV_BIN, run
+
+MODULE_OBJECT = re.compile(r"CMakeFiles/(_core|nanobind-static)\.dir/")
+PYTHON_HEADERS = re.compile(r".*/include/python3\.\d+")
 
 
 def packed(name: str, pin: str, folder: Path, *members: str) -> Path:
@@ -18,23 +25,38 @@ def packed(name: str, pin: str, folder: Path, *members: str) -> Path:
     )
 
 
-def stage_python(folder: Path, version: str, jobs: int | None) -> Path:
-    """The module for the host's Python, its tests, and the conformance data, which newer onnx packages leave out."""
+def compile_module(version: str, target: Path, jobs: int | None) -> None:
+    """The binding again, as the build compiles it but with another Python's headers, over the same library."""
     python = deps.once(f"python-{version}", [version], lambda into: deps.conda(into, f"python {version}.*"))
-    nanobind = run(PYTHON, "-m", "nanobind", "--cmake_dir", capture=True).strip()
-    tree = ROOT / f"build-python{version}"
-    settings = [f"-DPython_EXECUTABLE={python}/bin/python", f"-Dnanobind_DIR={nanobind}", "-DINDWELL_BUILD_TESTS=OFF"]
-    run(
-        deps.cmake_tool("cmake"),
-        "--preset=release",
-        "-B",
-        tree,
-        "--log-level=WARNING",
-        *settings,
-        env=build.own_architectures(),
-    )
-    run("ninja", "-C", tree, "-j", str(jobs or build.default_jobs()), "_core")
-    shutil.copytree(tree / "python", folder / "python")
+    objects = BUILD / f"python{version}-objects"
+    objects.mkdir(exist_ok=True)
+
+    def compile_one(entry: dict[str, str]) -> Path:
+        made = objects / f"{Path(entry['file']).name}.o"
+        words = [
+            f"{python}/include/python{version}" if PYTHON_HEADERS.fullmatch(word) else word
+            for word in shlex.split(entry["command"])
+        ]
+        words[words.index("-o") + 1] = str(made)
+        run("ccache", *words, cwd=Path(entry["directory"]))
+        return made
+
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    with ThreadPoolExecutor(jobs or build.default_jobs()) as pool:
+        made = list(pool.map(compile_one, [entry for entry in entries if MODULE_OBJECT.search(entry["command"])]))
+    linking = ["-shared", "-Wl,-s,--gc-sections,-rpath,$ORIGIN/../../lib", f"-L{BUILD / 'lib'}", "-lindwell"]
+    run("c++", *made, *linking, "-o", target / f"_core.cpython-{version.replace('.', '')}-x86_64-linux-gnu.so")
+
+
+def stage_python(folder: Path, version: str, jobs: int | None) -> None:
+    """The package, for the host's Python."""
+    target = folder / "python" / "indwell"
+    shutil.copytree(ROOT / "bindings/python/indwell", target, ignore=shutil.ignore_patterns("__pycache__"))
+    compile_module(version, target, jobs)
+
+
+def stage_python_tests(folder: Path) -> Path:
+    """With the conformance data, which newer onnx packages leave out."""
     for part in ("tests/python", "examples/python"):
         shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": VENV_BIN.parent}))

@@ -74,13 +74,21 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("targets", nargs="*", metavar="PROGRAM", help="build and pack only these (all)")
     command.add_argument("-o", "--output", type=Path, default=ROOT / ".bundle", help="folder to write (.bundle)")
     command.add_argument("--add", type=Path, action="append", default=[], metavar="PATH", help="pack this too")
-    command.add_argument("--python", default="", metavar="3.N", help="add the Python package, for this version")
+    command.add_argument("--python", default="", metavar="3.N", help="the host's Python (3.12); adds its tests")
+    command.add_argument("--engine-only", action="store_true", help="no ONNX Runtime, and only the CLI and PROGRAMs")
     command.add_argument("--csharp", action="store_true", help="add the C# programs and the .NET runtime")
     command.add_argument("--arch", type=int, default=90, help="the host's GPU architecture (%(default)s)")
     command.add_argument("-j", "--jobs", type=int)
     command.set_defaults(
         action=lambda a: bundle.bundle(
-            a.output.resolve(), a.targets, a.add, a.arch, a.jobs, python=a.python, csharp=a.csharp
+            a.output.resolve(),
+            a.targets,
+            a.add,
+            a.arch,
+            a.jobs,
+            python=a.python,
+            csharp=a.csharp,
+            engine_only=a.engine_only,
         )
     )
 
