@@ -3,9 +3,10 @@
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from devtool import build, deps
+from devtool import build, deps, windows
 from devtool.shell import PYTHON, ROOT, TOOLS, run
 
 DIST = ROOT / "dist"
@@ -23,11 +24,27 @@ def build_for_release() -> Path:
     return folder
 
 
-def archive() -> None:
-    tree = build_for_release()
+def build_for_windows() -> Path:
+    deps.setup()
+    deps.install_packages(windows.COMPILER_PACKAGE)
+    folder = ROOT / "build-package-windows"
+    windows.configure(ROOT, folder, "-DINDWELL_BUILD_TESTS=OFF", "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG")
+    run("ninja", "-C", folder, "-j", str(build.default_jobs()))
+    return folder
+
+
+def pack(tree: Path, pattern: str) -> None:
     with tempfile.TemporaryDirectory() as work:
         run(deps.cmake_tool("cpack"), "--config", tree / "CPackConfig.cmake", "-B", work)
-        shutil.copy(next(Path(work).glob("*.tar.gz")), DIST)
+        shutil.copy(next(Path(work).glob(pattern)), DIST)
+
+
+def archive() -> None:
+    pack(build_for_release(), "*.tar.gz")
+
+
+def windows_archive() -> None:
+    pack(build_for_windows(), "*.zip")
 
 
 def wheel() -> None:
@@ -48,7 +65,7 @@ def dotnet(*arguments: str | Path, cache: Path) -> None:
     run(folder / "lib" / "dotnet" / "dotnet", *arguments, env=env)
 
 
-def nuget() -> None:
+def nuget(*, with_windows: bool = False) -> None:
     tree = build_for_release()
     version = re.findall(r"project\(indwell VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[0]
     with tempfile.TemporaryDirectory() as folder:
@@ -56,6 +73,9 @@ def nuget() -> None:
         run(PYTHON, TOOLS / "abi.py", "csharp", work / "Native.g.cs")
         run("strip", "-o", work / "libindwell.so", tree / "lib" / "libindwell.so")
         properties = f"-p:Version={version};Declarations={work}/Native.g.cs;NativeLibrary={work}/libindwell.so"
+        if with_windows:
+            run(windows.STRIP, "-o", work / "indwell.dll", build_for_windows() / "bin" / "indwell.dll")
+            properties += f";WindowsLibrary={work}/indwell.dll"
         project = ROOT / "bindings" / "csharp" / "Indwell"
         dotnet("pack", project, *DOTNET_OPTIONS, properties, "--artifacts-path", work, "-o", DIST, cache=work / "cache")
 
@@ -69,16 +89,25 @@ def csharp_program(name: str, output: Path) -> None:
         dotnet("build", work / "source" / name, *DOTNET_OPTIONS, source, "-o", output, cache=work / "cache")
 
 
-PACKAGES = {"archive": archive, "wheel": wheel, "nuget": nuget}
+PACKAGES: dict[str, Callable[[], None]] = {
+    "archive": archive,
+    "windows": windows_archive,
+    "wheel": wheel,
+    "nuget": nuget,
+}
 
 
 def package(kinds: list[str]) -> None:
     DIST.mkdir(exist_ok=True)
-    for kind in kinds or PACKAGES:
-        PACKAGES[kind]()
+    kinds = kinds or list(PACKAGES)
+    for kind in kinds:
+        if kind == "nuget":
+            nuget(with_windows="windows" in kinds)
+        else:
+            PACKAGES[kind]()
 
 
-def test_packages(only: str) -> None:
+def test_packages(only: str = "") -> None:
     build.build(["indwell-test-models", "indwell-recording-driver"])
     options = ["-q", "-p", "no:cacheprovider", "--durations=5", "-k", only]
     run(PYTHON, "-m", "pytest", *options, ROOT / "tests" / "package", env={"PYTHONPATH": str(TOOLS)})

@@ -14,8 +14,10 @@ from devtool.shell import DEPS, ROOT, run
 FOLDER = ROOT / "build-windows"
 TOOLCHAIN = ROOT / "cmake" / "mingw.cmake"
 COMPILER = "x86_64-w64-mingw32-g++-posix"
+STRIP = "x86_64-w64-mingw32-strip"
+COMPILER_PACKAGE = {"g++-mingw-w64-x86-64-posix": COMPILER}
 PACKAGES = {
-    "g++-mingw-w64-x86-64-posix": COMPILER,
+    **COMPILER_PACKAGE,
     "wine": "wine",
     "wine64": "/usr/lib/wine/wine64",
     "googletest": "/usr/src/googletest/CMakeLists.txt",
