@@ -43,7 +43,14 @@ def build(targets: Sequence[str] = (), preset: str = "release", jobs: int | None
     return folder
 
 
-def test(targets: Sequence[str], preset: str, jobs: int | None, only: str, cases: str, onnxruntime: str) -> None:
+def test(
+    targets: Sequence[str] = (),
+    preset: str = "release",
+    jobs: int | None = None,
+    only: str = "",
+    cases: str = "",
+    onnxruntime: str = "",
+) -> None:
     folder = build(targets, preset, jobs)
     deps.install_packages({"qemu-user": "qemu-x86_64"})
     deps.wheels("plugin-provider", [deps.PLUGIN_PROVIDER])

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from devtool import build, bundle, deps, fuzz, lint, package, windows
+from devtool import build, bundle, deps, fuzz, lint, package, suites, windows
 from devtool.shell import PYTHON, ROOT, TOOLS, DevError, run
 
 
@@ -57,6 +57,10 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--filter", default="", metavar="PATTERN", help="run only these GoogleTest cases")
     command.add_argument("--onnxruntime", default="", metavar="VERSION", help="test on this release, on the CPU")
     command.set_defaults(action=lambda a: build.test(a.targets, a.preset, a.jobs, a.only, a.filter, a.onnxruntime))
+
+    command = commands.add_parser("test-slow", help="sanitizers, other ONNX Runtime releases, packages and Windows")
+    command.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites.SUITES)} (all)")
+    command.set_defaults(action=lambda a: suites.test_slow(a.suites))
 
     command = commands.add_parser("test-windows", help="cross-build with MinGW-w64, and run the tests under Wine")
     command.add_argument("-R", "--only", default="", metavar="REGEX", help="run only these test programs")
