@@ -32,6 +32,14 @@ std::map<std::string, std::string> read_entries(const indwell_key_value* entries
   return read;
 }
 
+std::vector<std::string> read_operator_libraries(const indwell_session_options& given) {
+  std::vector<std::string> paths;
+  if (given.operator_library_count > 0) required(given.operator_libraries, "operator_libraries");
+  for (const char* path : std::span(given.operator_libraries, given.operator_library_count))
+    paths.emplace_back(&required(path, "operator_libraries"));
+  return paths;
+}
+
 indwell_executor read_executor(indwell_executor given, const iw::Device& device) {
   iw::api::check_choice(given, INDWELL_EXECUTOR_ONNXRUNTIME, "executor");
   if (given != INDWELL_EXECUTOR_AUTO || !device.is_gpu()) return given;
@@ -70,6 +78,7 @@ iw::ort::SessionOptions read_session_options(const indwell_session_options& give
           .provider_options = read_entries(given.provider_options, given.provider_option_count, "provider_options"),
           .log = {given.log, given.log_user_data,
                   given.log_level != INDWELL_LOG_DEFAULT ? given.log_level : INDWELL_LOG_WARNING},
+          .operator_libraries = read_operator_libraries(given),
           .plugin = {text_or_empty(given.plugin_library), text_or_empty(given.plugin_name)},
           .executor = read_executor(given.executor, device)};
 }

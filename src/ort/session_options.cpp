@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "ort/libraries.hpp"
+#include "ort/operator_library.hpp"
 #include "ort/runtime.hpp"
 #include "platform/mapped_file.hpp"
 #include "platform/system.hpp"
@@ -116,6 +117,7 @@ Owned<OrtSessionOptions> make_session_options(const SessionOptions& options, con
   if (gpu) config.emplace("session.intra_op.allow_spinning", "0");
   for (const auto& [key, value] : config)
     check(api().AddSessionConfigEntry(native, key.c_str(), value.c_str()), INDWELL_ERROR_INVALID_ARGUMENT);
+  for (const std::string& path : options.operator_libraries) register_operator_library(*native, path);
   if (options.plugin && gpu) {
     const PluginOnGpu where{placement.context->capabilities(), placement.stream, placement.plain_allocation,
                             placement.context->index()};

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "cuda/context.hpp"
 #include "indwell/c/session.h"
@@ -28,6 +29,7 @@ struct SessionOptions {
   std::map<std::string, std::string> config;
   std::map<std::string, std::string> provider_options;
   Log log;
+  std::vector<std::string> operator_libraries;
   Plugin plugin;
   indwell_executor executor = INDWELL_EXECUTOR_AUTO;
 };

@@ -29,6 +29,8 @@ public sealed unsafe record SessionOptions
     public string? PluginLibrary { get; init; }
     public string? PluginName { get; init; }
     public Executor Executor { get; init; }
+    /// <summary>The paths of libraries of custom operators, written for ONNX Runtime.</summary>
+    public IReadOnlyList<string> OperatorLibraries { get; init; } = [];
 
     /// <summary>If loading fails, the caller frees <c>log_user_data</c>.</summary>
     internal indwell_session_options ToNative(CallScope call) => new()
@@ -53,6 +55,8 @@ public sealed unsafe record SessionOptions
         plugin_library = call.Utf8(PluginLibrary),
         plugin_name = call.Utf8(PluginName),
         executor = (int)Executor,
+        operator_libraries = (byte**)call.Pin(OperatorLibraries.Select(path => (nint)call.Utf8(path)).ToArray()),
+        operator_library_count = (ulong)OperatorLibraries.Count,
         log_level = (int)LogLevel,
         log = Log is null ? null : &OnLog,
         log_release = Log is null ? null : &OnLogRelease,

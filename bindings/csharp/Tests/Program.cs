@@ -62,6 +62,7 @@ Throws<IndwellException>(() => session.Run([("x", Tensor.Of(Array.Empty<float>()
 Expect(Throws<IndwellException>(() => session.Run([("é", x)])).Message.Contains("'é'"));
 Expect(Throws<IndwellException>(() => device.Load("absent.onnx", new() { MissingHint = "Ask us.", Log = (_, _) => { } })).Message.Contains("Ask us."));
 Expect(Throws<IndwellException>(() => device.Load(addOne, new() { PluginLibrary = "absent-plugin.so" })).Message.Contains("absent-plugin.so"));
+Expect(Throws<IndwellException>(() => device.Load(addOne, new() { OperatorLibraries = ["absent-operators.so"] })).Message.Contains("absent-operators.so"));
 Expect((int)Executor.OnnxRuntime == Native.INDWELL_EXECUTOR_ONNXRUNTIME);
 Expect(Throws<IndwellException>(() => device.Load(addOne, new() { Executor = (Executor)9 })).Message.Contains("executor"));
 var unprofiled = device.Load(addOne, new() { Executor = Executor.OnnxRuntime });

@@ -91,6 +91,9 @@ typedef struct indwell_session_options {
   const char* plugin_name;
   indwell_executor executor;
   int32_t reserved2; /* must be 0 */
+  /* The paths of libraries of custom operators, written for ONNX Runtime, which runs their nodes. */
+  const char* const* operator_libraries;
+  uint64_t operator_library_count;
 } indwell_session_options;
 
 /* Loads an .onnx or .ort file. Blocks, and may wait for work already queued on the GPU. */

@@ -72,6 +72,7 @@ struct SessionOptions {
   std::filesystem::path plugin_library{};
   std::string plugin_name{};
   Executor executor = Executor::kAuto;
+  std::vector<std::filesystem::path> operator_libraries{};
 };
 
 /// An input or output as the model declares it.
@@ -196,6 +197,12 @@ Session load_with(const SessionOptions& options, const Load& load) {
   const auto provider_options = pairs(options.provider_options);
   const std::string base_folder = utf8(options.base_folder);
   const std::string plugin_library = utf8(options.plugin_library);
+  std::vector<std::string> operator_libraries;
+  std::vector<const char*> operator_library_texts;
+  operator_libraries.reserve(options.operator_libraries.size());  // so that the texts stay in place
+  operator_library_texts.reserve(options.operator_libraries.size());
+  for (const auto& path : options.operator_libraries)
+    operator_library_texts.push_back(operator_libraries.emplace_back(utf8(path)).c_str());
 
   indwell_session_options native{};
   native.struct_size = sizeof native;
@@ -219,6 +226,8 @@ Session load_with(const SessionOptions& options, const Load& load) {
   native.plugin_library = null_if_empty(plugin_library);
   native.plugin_name = null_if_empty(options.plugin_name);
   native.executor = static_cast<indwell_executor>(options.executor);
+  native.operator_libraries = operator_library_texts.data();
+  native.operator_library_count = operator_library_texts.size();
 
   using Log = decltype(options.log);
   std::unique_ptr<Log> log;
