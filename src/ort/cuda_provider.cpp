@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "ort/libraries.hpp"
+#include "ort/provider_bridge.hpp"
 #include "ort/runtime.hpp"
 #include "platform/import_table.hpp"
 #include "platform/system.hpp"
@@ -273,7 +274,7 @@ SharedLibrary prepare_cuda_provider() {
     if (status.required && !status.found()) throw Error(status.code, status.message());
   }
   const std::string& path = libraries.front().path;
-  load_provider(path);
+  load_for_our_runtime(platform::from_utf8(path), [&] { load_provider(path); });
   const auto provider = SharedLibrary::already_loaded(platform::from_utf8(path));
   if (!provider) {
     fail(INDWELL_ERROR_MISSING_LIBRARY, "ONNX Runtime did not load its CUDA provider from '{}'. Is it a CUDA build?",
