@@ -8,15 +8,16 @@ find_package(nanobind CONFIG REQUIRED)
 
 # The build tree holds an importable package too: put build/python on PYTHONPATH.
 set(package "${PROJECT_BINARY_DIR}/python/indwell")
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS src/images.cpp src/module.cpp src/sessions.cpp src/tensors.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS src/host_runs.cpp src/images.cpp src/module.cpp src/sessions.cpp
+                    src/tensors.cpp)
 target_link_libraries(_core PRIVATE indwell)
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN")
-file(GLOB modules CONFIGURE_DEPENDS indwell/*.py)
-file(MAKE_DIRECTORY "${package}")
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/indwell" indwell/*.py)
 foreach(module IN LISTS modules)
-  cmake_path(GET module FILENAME name)
-  file(CREATE_LINK "${module}" "${package}/${name}" SYMBOLIC COPY_ON_ERROR)
+  cmake_path(GET module PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${package}/${folder}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/indwell/${module}" "${package}/${module}" SYMBOLIC COPY_ON_ERROR)
 endforeach()
 
 if(SKBUILD)

@@ -27,3 +27,10 @@ add_dependencies(indwell-provider-checks indwell-recording-runtime)
 set(environment "INDWELL_CUDA_DRIVER=$<TARGET_FILE:indwell-recording-driver>" "INDWELL_ONNXRUNTIME=${provider_folder}"
                 "INDWELL_LIBRARY_PATH=${stand_ins}" "LD_LIBRARY_PATH=${stand_ins}")
 set_tests_properties(indwell-provider-checks PROPERTIES ENVIRONMENT "${environment}")
+
+if(INDWELL_BUILD_PYTHON)
+  # Here the real onnxruntime module is the CPU's, and so is another copy than the one that loads the provider.
+  indwell_pytest(compat-on-provider "${PROJECT_SOURCE_DIR}/tests/compat/gpu")
+  set_property(TEST compat-on-provider APPEND PROPERTY ENVIRONMENT ${environment} INDWELL_EXECUTOR=onnxruntime
+                                                       INDWELL_REQUIRE_GPU=1)
+endif()

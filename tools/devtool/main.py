@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from devtool import build, bundle, deps, fuzz, lint, package, suites, windows
+from devtool import build, bundle, compat, deps, fuzz, lint, package, suites, windows
 from devtool.shell import PYTHON, ROOT, TOOLS, DevError, run
 
 
@@ -103,6 +103,10 @@ def parser() -> argparse.ArgumentParser:
     command = commands.add_parser("test-packages", help="use each package from outside the checkout")
     command.add_argument("-k", default="", metavar="WORD", help="run only the tests with this in their name")
     command.set_defaults(action=lambda a: package.test_packages(a.k))
+
+    command = commands.add_parser("test-compat", help="run released packages on indwell.compat and on onnxruntime")
+    command.add_argument("-k", default="", metavar="WORD", help="run only the tests with this in their name")
+    command.set_defaults(action=lambda a: compat.test(a.k))
 
     command = commands.add_parser("abi", help="add what is new in the C headers to the record of the ABI")
     command.set_defaults(action=lambda _: run(PYTHON, TOOLS / "abi.py", "update"))

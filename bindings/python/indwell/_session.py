@@ -90,6 +90,7 @@ class Session:
         plugin_name: str = "",
         executor: Executor = "auto",
         log_level: LogLevel | None = None,
+        operator_libraries: Iterable[str | os.PathLike[str]] = (),
     ) -> None:
         options = _core.SessionOptions()
         options.intra_op_threads, options.inter_op_threads = intra_op_threads, inter_op_threads
@@ -106,6 +107,10 @@ class Session:
         options.set_base_folder(os.fspath(base_folder))
         options.set_plugin_library(os.fspath(plugin_library))
         options.plugin_name = plugin_name
+        for library in (
+            [operator_libraries] if isinstance(operator_libraries, str | os.PathLike) else operator_libraries
+        ):
+            options.add_operator_library(os.fspath(library))
         options.executor = choice("executor", executor, Executor)
         options.log_level = _logger_level() if log_level is None else choice("log_level", log_level, LogLevel) + 1
 

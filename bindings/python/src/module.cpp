@@ -53,5 +53,6 @@ NB_MODULE(_core, module) {
 
   bind_tensors(module);
   bind_sessions(module);
+  bind_host_runs(module);
   bind_images(module);
 }

@@ -4,9 +4,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 
-#include <mutex>
-
-#include "bindings.hpp"
+#include "session.hpp"
 
 namespace {
 
@@ -18,18 +16,6 @@ using indwell::Tensor;
 using Item = std::variant<Tensor, indwell::Value>;
 using Inputs = std::vector<std::pair<std::string, Item>>;
 using Outputs = std::vector<std::pair<std::string, std::optional<Tensor>>>;
-using Messages = std::vector<std::pair<int, std::string>>;
-
-/// Messages wait here for Python to fetch them, so that no thread of the library ever needs the GIL.
-struct Log {
-  std::mutex mutex;
-  Messages messages;
-};
-
-struct Session {
-  indwell::Session session;
-  std::shared_ptr<Log> log = std::make_shared<Log>();
-};
 
 Session load(const indwell::Device& device, const nb::bytes& model, bool is_path, SessionOptions options) {
   const std::string_view bytes(model.c_str(), model.size());
@@ -108,6 +94,10 @@ void bind_sessions(nb::module_& module) {
       .def_rw("provider_options", &SessionOptions::provider_options)
       .def_rw("missing_hint", &SessionOptions::missing_hint)
       .def_rw("plugin_name", &SessionOptions::plugin_name)
+      .def("add_operator_library",
+           [](SessionOptions& self, const std::string& text) {
+             self.operator_libraries.emplace_back(std::u8string(text.begin(), text.end()));
+           })
       .def("set_plugin_library",
            [](SessionOptions& self, const std::string& text) {
              self.plugin_library = std::u8string(text.begin(), text.end());

@@ -114,8 +114,28 @@ void bind_tensors(nb::module_& module) {
              const nb::dlpack::dtype type = self.array.dtype();
              return std::tuple<int, int>(type.code, type.bits * type.lanes);
            })
+      .def("place",
+           [](const Imported& self) {
+             const bool on_host = self.array.device_type() == nb::device::cpu::value ||
+                                  self.array.device_type() == nb::device::cuda_host::value;
+             return std::tuple(reinterpret_cast<std::uintptr_t>(self.array.data()),
+                               Shape(self.array.shape_ptr(), self.array.shape_ptr() + self.array.ndim()),
+                               on_host ? std::nullopt : std::optional(self.array.device_id()));
+           })
       .def("is_dense", &Imported::is_dense)
       .def("view", &Imported::view, nb::keep_alive<0, 1>());
+
+  module.def(
+      "borrow",
+      [](const indwell::Device& device, std::uintptr_t address, std::uint64_t size, int type, const Shape& shape,
+         nb::handle /*owner*/) {
+        return Tensor(device.wrap<std::byte>(reinterpret_cast<void*>(address), size), static_cast<Type>(type), shape);
+      },
+      nb::arg("device"), nb::arg("address"), nb::arg("size"), nb::arg("type"), nb::arg("shape"),
+      nb::arg("owner").none(), nb::keep_alive<0, 6>());
+  module.def(
+      "copy", [](const Tensor& target, const Tensor& source) { target.buffer().copy_from(source.buffer()); },
+      Unlocked());
 
   bind_values(module);
 }
