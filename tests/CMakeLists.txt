@@ -57,6 +57,11 @@ if(sources)
   add_library(indwell-recording-driver SHARED ${sources})
   target_include_directories(indwell-recording-driver PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(indwell-recording-driver PUBLIC indwell_cuda PRIVATE indwell_fmt_objects Threads::Threads)
+  # The emulator switches stacks with ucontext, which Windows lacks and ThreadSanitizer cannot follow.
+  if(NOT WIN32 AND NOT INDWELL_SANITIZE MATCHES "thread")
+    include(emulator/Emulator.cmake)
+    indwell_add_emulator(indwell-recording-driver)
+  endif()
   set_target_properties(indwell-recording-driver PROPERTIES WINDOWS_EXPORT_ALL_SYMBOLS ON)
   indwell_test_program(indwell-driver-tests driver indwell indwell-recording-driver)
   set_tests_properties(indwell-driver-tests PROPERTIES

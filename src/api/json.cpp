@@ -50,16 +50,22 @@ Json to_object(const indwell_memory_stats& stats) {
           {"driver_total", stats.driver_total}};
 }
 
-Json describe_fusion(const ort::ModelInfo& info) {
+Json to_object(const FusionReport& fusion) {
   Json layers = Json::array();
-  for (const fuse::LayerReport& layer : info.fusion.layers) {
+  for (const LayerReport& layer : fusion.layers) {
     layers.push_back({{"kind", layer.kind}, {"output", layer.output}, {"operators", layer.operators}});
   }
-  return {{"active", info.fused},
-          {"reason", info.fusion.why_unchanged},
-          {"convolutions", info.fusion.convolutions},
-          {"fused_convolutions", info.fusion.fused_convolutions},
+  return {{"active", fusion.active},
+          {"reason", fusion.why_inactive},
+          {"convolutions", fusion.convolutions},
+          {"fused_convolutions", fusion.fused_convolutions},
           {"layers", layers}};
+}
+
+Json to_object(const Coverage& coverage) {
+  Json uncovered = Json::array();
+  for (const Uncovered& each : coverage.uncovered) uncovered.push_back({{"node", each.node}, {"op", each.op}, {"reason", each.reason}});
+  return {{"covered", uncovered.empty()}, {"uncovered", uncovered}, {"steps", coverage.steps}};
 }
 
 Json to_object(const SessionStats& session) {
@@ -71,9 +77,9 @@ Json to_object(const SessionStats& session) {
 }  // namespace
 
 std::string describe(const Session& session) {
-  const ort::ModelInfo& info = session.info();
+  const ModelInfo& info = session.info();
   Json cpu_nodes = Json::array();
-  for (const ort::NodeName& node : info.cpu_nodes)
+  for (const NodeName& node : info.cpu_nodes)
     cpu_nodes.push_back({{"name", node.name}, {"operator", node.operator_type}});
   const std::string obstacle = session.replay_obstacle();
   return dump({{"device", session.device()->is_gpu() ? "cuda" : "cpu"},
@@ -89,7 +95,9 @@ std::string describe(const Session& session) {
                {"metadata", info.metadata},
                {"operators", info.operators},
                {"cpu_nodes", cpu_nodes},
-               {"fusion", describe_fusion(info)},
+               {"executor", session.executor_name()},
+               {"engine", to_object(session.coverage())},
+               {"fusion", to_object(session.fusion())},
                {"nhwc", session.uses_nhwc()},
                {"replay", {{"possible", obstacle.empty()}, {"reason", obstacle}}}});
 }

@@ -43,6 +43,7 @@ indwell_error* indwell_stream_synchronize(indwell_stream* stream) {
     if (!queue.device()->is_gpu()) return;
     iw::cuda::refuse_if_wait_pending(*queue.device()->context(), "wait for the stream");
     iw::cuda::synchronize(operation.native());
+    queue.device()->faults().raise([&](iw::StreamId id) { return id == operation.id(); });
   });
 }
 
@@ -85,6 +86,9 @@ indwell_error* indwell_event_poll(indwell_event* event, int32_t* done) {
 
 indwell_error* indwell_event_wait(indwell_event* event) {
   return guarded([&] {
-    if (const iw::FencePtr& fence = required(event, "event").object.fence) fence->wait();
+    const auto& [device, fence] = required(event, "event").object;
+    if (!fence) return;
+    fence->wait();
+    device->faults().raise([stream = fence->stream()](iw::StreamId id) { return id == stream; });
   });
 }

@@ -31,6 +31,10 @@ bool FenceSet::precede(StreamId stream) const noexcept {
   return std::ranges::all_of(fences_, [stream](const FencePtr& fence) { return precedes(fence, stream); });
 }
 
+bool FenceSet::has_one_on(StreamId stream) const noexcept {
+  return std::ranges::any_of(fences_, [stream](const FencePtr& fence) { return fence->stream() == stream; });
+}
+
 void FenceSet::wait() const {
   for (const FencePtr& fence : fences_) fence->wait();
 }

@@ -51,6 +51,7 @@ class FenceSet {
   [[nodiscard]] bool precede(StreamId stream) const noexcept;
   [[nodiscard]] bool done() const noexcept { return precede(kNoStream); }
   void wait() const;
+  [[nodiscard]] bool has_one_on(StreamId stream) const noexcept;
 
  private:
   std::vector<FencePtr> fences_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <list>
 #include <memory>
@@ -60,6 +61,21 @@ class ReplayPlan {
   std::uint32_t plain_runs_ = 0;
   std::uint32_t unreplayed_captures_ = 0;
   std::uint32_t failed_captures_ = 0;
+};
+
+/// Keeps a session whose graphs are seldom replayed, such as a decoder's with a growing cache, from spending more on
+/// making them than they save. Replays earn captures, and so, slowly, do plain runs.
+class CaptureCredit {
+ public:
+  [[nodiscard]] bool allows_capture() const noexcept { return credit_ >= kCapture; }
+  void note_capture() noexcept { credit_ = std::max(credit_ - kCapture, 0); }
+  void note_replay() noexcept { credit_ = std::min(credit_ + kCapture / 4, kMost); }
+  void note_plain_run() noexcept { credit_ = std::min(credit_ + 1, kMost); }
+
+ private:
+  static constexpr int kCapture = 64;
+  static constexpr int kMost = 32 * kCapture;
+  int credit_ = kMost;
 };
 
 /// A session's plans by key. The least recently used goes, with its graphs, when there are too many.

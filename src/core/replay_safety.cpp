@@ -16,6 +16,14 @@ const char* first_present(const std::set<std::string>& operators, std::initializ
 
 }  // namespace
 
+std::uint64_t host_input_bytes(const std::vector<Port>& ports, std::span<const Feed> feeds) {
+  std::uint64_t bytes = 0;
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i].on_host && !ports[i].takes_value()) bytes += byte_size(ports[i].type, feeds[i].shape.dimensions());
+  }
+  return bytes;
+}
+
 bool runs_cudnn_plans(const std::set<std::string>& operators) {
   return first_present(operators, {"Conv", "ConvTranspose", "FusedConv", "NhwcConv"}) != nullptr;
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/model_info.hpp"
+
 // Whether replaying a run would give what running it gives. Each function returns why not, or "".
 namespace iw {
 
@@ -29,6 +31,8 @@ struct GraphContents {
 
 /// Inputs that are read on the host join the graph's key, up to this many bytes in all.
 constexpr std::uint64_t kMostKeyedBytes = 4096;
+
+std::uint64_t host_input_bytes(const std::vector<Port>& ports, std::span<const Feed> feeds);
 
 /// Whether cuDNN makes a plan for each shape, and destroys it for the next.
 bool runs_cudnn_plans(const std::set<std::string>& operators);

@@ -155,6 +155,12 @@ indwell_device_info Context::info() const {
   return describe_current(index_);
 }
 
+Rates Context::rates() const {
+  const CUdevice device = device_at(index_);
+  const double transfers = 2 * 1e-3 * attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+  return {1e-3 * attribute(device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE), transfers * attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8};
+}
+
 Function Context::function(const KernelImage& image, std::string_view name, std::uint32_t dynamic_shared_bytes) {
   if (image.data == nullptr) {
     fail(INDWELL_ERROR_UNSUPPORTED, "this indwell was built without nvcc, so it lacks its {} kernels", image.name);

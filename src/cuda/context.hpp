@@ -30,6 +30,12 @@ struct Capabilities {
   bool shares_queue = false;  // CUDA in Graphics
 };
 
+/// At the GPU's highest clocks.
+struct Rates {
+  double clocks_per_microsecond = 0;
+  double bytes_per_microsecond = 0;
+};
+
 /// One CUDA context, primary or adopted, and what is loaded into it.
 class Context {
  public:
@@ -48,6 +54,7 @@ class Context {
   [[nodiscard]] bool is_primary() const noexcept { return primary_; }
   [[nodiscard]] const Capabilities& capabilities() const noexcept { return capabilities_; }
   [[nodiscard]] indwell_device_info info() const;
+  [[nodiscard]] Rates rates() const;
 
   /// An `extern "C"` kernel of an embedded image, allowed `dynamic_shared_bytes`. Loads the image on first use, which
   /// may wait for the whole context. Takes a lock, so keep the result. The context must be current.

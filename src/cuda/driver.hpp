@@ -58,6 +58,10 @@
   X(cuPointerGetAttributes)                  \
   X(cuMemcpyAsync)                           \
   X(cuMemsetD8Async)                         \
+  X(cuEventElapsedTime)                      \
+  X(cuGraphCreate)                           \
+  X(cuGraphAddKernelNode)                    \
+  X(cuGraphAddDependencies)                  \
   X(cuGraphGetNodes)                         \
   X(cuGraphNodeGetType)                      \
   X(cuGraphMemcpyNodeGetParams)              \

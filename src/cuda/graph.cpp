@@ -15,6 +15,20 @@ bool is_host(CUmemorytype type, CUdeviceptr address) {
   return !is_on_device(reinterpret_cast<const void*>(address));
 }
 
+std::unique_ptr<ExecutableGraph> instantiated(CUgraph graph, const ContextPtr& context) {
+  CUgraphExec handle = nullptr;
+  check(driver().cuGraphInstantiateWithFlags(&handle, graph, 0), "instantiate a graph");
+  return std::make_unique<ExecutableGraph>(context, handle);
+}
+
+std::shared_ptr<CUevent_st> timestamp(NativeStream stream) {
+  CUevent event = nullptr;
+  check(driver().cuEventCreate(&event, CU_EVENT_DEFAULT), "create an event");
+  std::shared_ptr<CUevent_st> owner(event, driver().cuEventDestroy);
+  check(driver().cuEventRecord(event, stream), "record an event");
+  return owner;
+}
+
 }  // namespace
 
 ExecutableGraph::~ExecutableGraph() {
@@ -28,6 +42,44 @@ void ExecutableGraph::upload(NativeStream stream) const {
 
 void ExecutableGraph::launch(NativeStream stream) const {
   check(driver().cuGraphLaunch(handle_, stream), "launch a graph");
+}
+
+double ExecutableGraph::time(NativeStream stream) const {
+  launch(stream);  // keeps the device busy while the rest is queued
+  const auto start = timestamp(stream);
+  launch(stream);
+  const auto end = timestamp(stream);
+  check(driver().cuEventSynchronize(end.get()), "wait for the GPU");
+  float milliseconds = 0;
+  check(driver().cuEventElapsedTime(&milliseconds, start.get(), end.get()), "time a graph");
+  return 1000.0 * milliseconds;
+}
+
+KernelChain::KernelChain() {
+  check(driver().cuGraphCreate(&graph_, 0), "make a graph");
+}
+
+KernelChain::~KernelChain() {
+  driver().cuGraphDestroy(graph_);
+}
+
+void KernelChain::append(const KernelCall& call) {
+  void* pointer = const_cast<void*>(call.arguments);
+  const auto& [grid, block, shared_bytes] = call.shape;
+  const CUDA_KERNEL_NODE_PARAMS parameters{call.function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes, &pointer};
+  CUgraphNode node = nullptr;
+  check(driver().cuGraphAddKernelNode(&node, graph_, nullptr, 0, &parameters), "add a kernel to a graph");
+  CUgraphEdgeData edge{};
+  if (call.overlaps) {
+    edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+    edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+  }
+  if (last_ != nullptr) check(driver().cuGraphAddDependencies(graph_, &last_, &node, &edge, 1), "order a graph's kernels");
+  last_ = node;
+}
+
+std::unique_ptr<ExecutableGraph> KernelChain::instantiate(const ContextPtr& context) const {
+  return instantiated(graph_, context);
 }
 
 Capture::Capture(NativeStream stream) : stream_(stream) {
@@ -72,9 +124,7 @@ GraphContents Capture::contents() const {
 }
 
 std::unique_ptr<ExecutableGraph> Capture::instantiate(const ContextPtr& context) const {
-  CUgraphExec handle = nullptr;
-  check(driver().cuGraphInstantiateWithFlags(&handle, graph_, 0), "instantiate a graph");
-  return std::make_unique<ExecutableGraph>(context, handle);
+  return instantiated(graph_, context);
 }
 
 }  // namespace iw::cuda

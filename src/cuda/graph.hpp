@@ -4,10 +4,11 @@
 #include <memory>
 
 #include "core/replay_safety.hpp"
-#include "cuda/context.hpp"
+#include "cuda/launch.hpp"
 
 struct CUgraph_st;
 struct CUgraphExec_st;
+struct CUgraphNode_st;
 
 // The context must be current for all of these.
 namespace iw::cuda {
@@ -24,10 +25,28 @@ class ExecutableGraph {
   /// Does the work of a first launch ahead of it.
   void upload(NativeStream stream) const;
   void launch(NativeStream stream) const;
+  /// Launches it and waits. Returns the microseconds that it took on the device.
+  double time(NativeStream stream) const;
 
  private:
   ContextPtr context_;
   CUgraphExec_st* handle_;
+};
+
+/// A graph of kernels that follow one another, built with no capture.
+class KernelChain {
+ public:
+  KernelChain();
+  KernelChain(const KernelChain&) = delete;
+  KernelChain& operator=(const KernelChain&) = delete;
+  ~KernelChain();
+
+  void append(const KernelCall& call);
+  [[nodiscard]] std::unique_ptr<ExecutableGraph> instantiate(const ContextPtr& context) const;
+
+ private:
+  CUgraph_st* graph_ = nullptr;
+  CUgraphNode_st* last_ = nullptr;
 };
 
 /// A capture in relaxed mode. It is always ended, however its scope is left.

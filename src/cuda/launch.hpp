@@ -19,6 +19,19 @@ struct LaunchShape {
   std::uint32_t dynamic_shared_bytes = 0;
 };
 
+/// A kernel whose one parameter is the struct at `arguments`.
+struct KernelCall {
+  Function function;
+  LaunchShape shape;
+  const void* arguments;
+  /// It may start before the kernel before it ends. Only for one that `awaits_its_inputs`.
+  bool overlaps;
+};
+
+void launch(const KernelCall& call, NativeStream stream);
+/// Only code that was compiled for sm_90 or later does.
+bool awaits_its_inputs(Function function);
+
 void launch_with(Function function, const LaunchShape& shape, NativeStream stream, void** arguments);
 
 /// The arguments' types must be exactly the kernel's. The context must be current.

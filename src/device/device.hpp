@@ -9,6 +9,7 @@
 #include "core/device_memory.hpp"
 #include "cuda/context.hpp"
 #include "cuda/stream.hpp"
+#include "device/faults.hpp"
 #include "indwell/c/device.h"
 
 namespace iw {
@@ -45,6 +46,7 @@ class Device : public std::enable_shared_from_this<Device> {
   [[nodiscard]] const BlockingStream& blocking_runs() const noexcept { return blocking_runs_; }
   [[nodiscard]] const BlockingStream& blocking_copies() const noexcept { return blocking_copies_; }
 
+  Faults& faults() noexcept { return faults_; }
   RunCounters& counters() noexcept { return counters_; }
   void add_session(std::weak_ptr<Session> session);
   std::vector<std::shared_ptr<Session>> sessions();
@@ -61,6 +63,7 @@ class Device : public std::enable_shared_from_this<Device> {
   BlockingStream blocking_runs_;
   BlockingStream blocking_copies_;
   RunCounters counters_;
+  Faults faults_;
 
   std::mutex sessions_mutex_;
   std::vector<std::weak_ptr<Session>> sessions_;

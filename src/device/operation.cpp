@@ -142,9 +142,15 @@ FencePtr Operation::mark() {
 void Operation::finish() {
   if (!device_->is_gpu()) return;
   mark();
-  if (!blocking()) return;
-  traffic_.note_wait("no stream was given");
-  fence_->wait();
+  if (blocking()) {
+    traffic_.note_wait("no stream was given");
+    fence_->wait();
+  }
+  if (traffic_.wait_reason == nullptr) return;
+  device_->faults().raise([this](StreamId stream) {
+    const auto ran_there = [stream](const auto& storage) { return storage->uses().has_one_on(stream); };
+    return stream == id_ || (blocking() && std::ranges::any_of(used_, ran_there));
+  });
 }
 
 }  // namespace iw

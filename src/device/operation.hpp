@@ -58,6 +58,7 @@ class Operation {
   FencePtr mark();
   /// Says that work was queued directly on `native()` after the last `mark`.
   void note_work() noexcept { fence_ = nullptr; }
+  /// If the call has waited, also reports an index out of range that the work met.
   void finish();
 
  private:

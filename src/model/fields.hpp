@@ -13,6 +13,7 @@ struct Field {
   std::uint32_t number = 0;
   std::uint64_t integer = 0;  // 0 unless it is a varint
   std::string_view bytes;     // empty unless it is length-delimited
+  std::string_view fixed;     // empty unless it is a number of a fixed width
   std::string_view encoded;   // with its key
 };
 
@@ -28,7 +29,9 @@ void for_each_field(std::string_view message, Visit&& visit) {
       const auto view = reader.get_view();
       field.bytes = {view.data(), view.size()};
     } else {
+      const char* const first = reader.data().data();
       reader.skip();
+      field.fixed = {first, reader.data().data()};
     }
     field.encoded = {start, reader.data().data()};
     visit(field);
@@ -51,27 +54,27 @@ inline void check_depth(int depth) {
 
 // Field numbers from onnx.proto.
 namespace model_field {
-constexpr std::uint32_t kIrVersion = 1, kGraph = 7, kOpset = 8, kFunction = 25;
+constexpr std::uint32_t kIrVersion = 1, kProducer = 2, kDomain = 4, kVersion = 5, kDescription = 6, kGraph = 7, kOpset = 8, kMetadata = 14, kFunction = 25;
 }
 namespace opset_field {
 constexpr std::uint32_t kDomain = 1, kVersion = 2;
 }
 namespace function_field {
-constexpr std::uint32_t kNode = 7, kAttribute = 11;
+constexpr std::uint32_t kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpset = 9, kDomain = 10, kAttribute = 11, kOverload = 13;
 }
 namespace graph_field {
-constexpr std::uint32_t kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13,
+constexpr std::uint32_t kNode = 1, kName = 2, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13,
                         kSparseInitializer = 15;
 }
 namespace node_field {
-constexpr std::uint32_t kInput = 1, kOutput = 2, kName = 3, kOperator = 4, kAttribute = 5, kDomain = 7;
+constexpr std::uint32_t kInput = 1, kOutput = 2, kName = 3, kOperator = 4, kAttribute = 5, kDomain = 7, kOverload = 8;
 }
 namespace attribute_field {
-constexpr std::uint32_t kName = 1, kInteger = 3, kTensor = 5, kGraph = 6, kTensors = 10, kGraphs = 11, kSparse = 22,
+constexpr std::uint32_t kName = 1, kReal = 2, kInteger = 3, kText = 4, kTensor = 5, kGraph = 6, kReals = 7, kIntegers = 8, kTexts = 9, kTensors = 10, kGraphs = 11, kReference = 21, kSparse = 22,
                         kSparses = 23;
 }
 namespace tensor_field {
-constexpr std::uint32_t kDimensions = 1, kType = 2, kName = 8, kExternalData = 13, kDataLocation = 14;
+constexpr std::uint32_t kDimensions = 1, kType = 2, kFloats = 4, kInt32s = 5, kInt64s = 7, kName = 8, kRawData = 9, kDoubles = 10, kUint64s = 11, kExternalData = 13, kDataLocation = 14;
 }
 namespace sparse_field {
 constexpr std::uint32_t kValues = 1, kIndices = 2;
@@ -83,7 +86,7 @@ namespace value_field {
 constexpr std::uint32_t kName = 1, kType = 2;
 }
 namespace type_field {
-constexpr std::uint32_t kTensor = 1, kTensorElement = 1, kTensorShape = 2, kDimensionValue = 1;
+constexpr std::uint32_t kTensor = 1, kTensorElement = 1, kTensorShape = 2, kDimensionValue = 1, kDimensionName = 2;
 }
 
 }  // namespace iw::model

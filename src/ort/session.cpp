@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ort/element_types.hpp"
-
+#include "ort/load_model.hpp"
 #include "ort/runtime.hpp"
 #include "ort/values.hpp"
 
@@ -79,14 +79,12 @@ Session::Session(const model::Source& source, SessionOptions options, const Plac
   const Owned<OrtSessionOptions> native = make_session_options(options_, placement);
   try {
     const Registration registration(allocators_);
-    session_.reset(fusion_.load(*native, source, options_, placement.context));
+    session_.reset(create_session(environment(), *native, source));
   } catch (const Error& error) {
     rethrow_allocation_failure(error);
     throw;
   }
   info_ = read_model_info(*session_, source, placement.context != nullptr);
-  info_.fused = fusion_.active();
-  info_.fusion = fusion_.report();
   if (options_.refuse_cpu_nodes && !info_.cpu_nodes.empty()) refuse_cpu_nodes(info_);
 }
 

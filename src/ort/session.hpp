@@ -9,25 +9,10 @@
 #include "core/value.hpp"
 #include "model/source.hpp"
 #include "ort/allocator.hpp"
-#include "ort/fusion.hpp"
 #include "ort/model_info.hpp"
 #include "ort/session_options.hpp"
 
 namespace iw::ort {
-
-/// An input, in the model's order. `data` is on the GPU unless the port is `on_host`.
-struct Feed {
-  std::byte* data = nullptr;
-  Shape shape;
-  const Value* value = nullptr;
-};
-
-struct Fetch {
-  std::size_t port = 0;
-  /// Where to write it, if the shape is known. Null lets ONNX Runtime allocate.
-  std::byte* data = nullptr;
-  Shape shape;
-};
 
 /// An output where ONNX Runtime left it, which need not be where it was asked to. Valid while this lives.
 struct Produced {
@@ -67,7 +52,6 @@ class Session {
   const OrtMemoryInfo& device_memory_;
   Owned<OrtRunOptions> no_wait_;
   Owned<OrtRunOptions> wait_;
-  Fusion fusion_;
   Owned<OrtSession> session_;
   ModelInfo info_;
 };

@@ -43,29 +43,6 @@ bool spelt_in_runtime(const std::string& key) {
   return text.find('\0' + key + '\0') != std::string_view::npos;
 }
 
-void check_keys(const SessionOptions& options, bool has_provider) {
-  for (const Entries* entries : {&options.config, &options.provider_options}) {
-    for (const auto& [key, value] : *entries) {
-      if (options.plugin && entries == &options.provider_options) break;
-      if (listed(kReservedKeys, key))
-        fail(INDWELL_ERROR_INVALID_ARGUMENT, "indwell sets '{}' itself. Remove that option", key);
-    }
-  }
-  for (const auto& [key, value] : options.config) {
-    // Providers make up their own keys under "ep.".
-    if (key.starts_with("ep.") || listed(kConfigKeys, key) || spelt_in_runtime(key)) continue;
-    fail(INDWELL_ERROR_UNKNOWN_OPTION,
-         "ONNX Runtime {} has no session option '{}'. See its onnxruntime_session_options_config_keys.h",
-         runtime_version(), key);
-  }
-  for (const auto& [key, value] : options.provider_options) {
-    if (!has_provider && !listed(kProviderKeys, key)) {
-      fail(INDWELL_ERROR_UNKNOWN_OPTION, "the CUDA provider has no option '{}'. It has:{}", key,
-           kProviderKeys.substr(0, kProviderKeys.size() - 1));
-    }
-  }
-}
-
 void append_cuda(OrtSessionOptions& native, const SessionOptions& options, const Placement& placement) {
   constexpr std::array kSearches{"HEURISTIC", "EXHAUSTIVE", "DEFAULT"};
   Entries entries = options.provider_options;
@@ -90,6 +67,38 @@ void append_cuda(OrtSessionOptions& native, const SessionOptions& options, const
 }
 
 }  // namespace
+
+void check_keys(const SessionOptions& options, bool has_provider) {
+  for (const Entries* entries : {&options.config, &options.provider_options}) {
+    for (const auto& [key, value] : *entries) {
+      if (options.plugin && entries == &options.provider_options) break;
+      if (listed(kReservedKeys, key))
+        fail(INDWELL_ERROR_INVALID_ARGUMENT, "indwell sets '{}' itself. Remove that option", key);
+    }
+  }
+  for (const auto& [key, value] : options.config) {
+    // Providers make up their own keys under "ep.".
+    if (key.starts_with("ep.") || listed(kConfigKeys, key) || spelt_in_runtime(key)) continue;
+    fail(INDWELL_ERROR_UNKNOWN_OPTION,
+         "ONNX Runtime {} has no session option '{}'. See its onnxruntime_session_options_config_keys.h",
+         runtime_version(), key);
+  }
+  for (const auto& [key, value] : options.provider_options) {
+    if (!has_provider && !listed(kProviderKeys, key)) {
+      fail(INDWELL_ERROR_UNKNOWN_OPTION, "the CUDA provider has no option '{}'. It has:{}", key,
+           kProviderKeys.substr(0, kProviderKeys.size() - 1));
+    }
+  }
+}
+
+bool knows_provider_options(const SessionOptions& options) {
+  return std::ranges::all_of(options.provider_options, [](const auto& entry) { return listed(kProviderKeys, entry.first) || listed(kReservedKeys, entry.first); });
+}
+
+bool wants_tf32(const SessionOptions& options) {
+  const auto given = options.provider_options.find("use_tf32");
+  return given == options.provider_options.end() ? options.tf32 : given->second != "0" && given->second != "false" && given->second != "False";
+}
 
 Owned<OrtSessionOptions> make_session_options(const SessionOptions& options, const Placement& placement) {
   constexpr std::array kLevels{ORT_ENABLE_ALL, ORT_DISABLE_ALL, ORT_ENABLE_BASIC, ORT_ENABLE_EXTENDED};

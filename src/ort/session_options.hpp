@@ -41,6 +41,11 @@ struct Placement {
   bool plain_allocation = false;
 };
 
+/// Fails with UNKNOWN_OPTION, as the next one does. With no provider to ask, its keys are checked against a list.
+void check_keys(const SessionOptions& options, bool has_provider);
+bool knows_provider_options(const SessionOptions& options);
+bool wants_tf32(const SessionOptions& options);
+
 /// Fails with UNKNOWN_OPTION on a key that ONNX Runtime does not know. `options.log` must outlive the session.
 Owned<OrtSessionOptions> make_session_options(const SessionOptions& options, const Placement& placement);
 

@@ -21,6 +21,8 @@ struct CapturedGraph final : CachedGraph {
 
   cuda::ContextPtr context;
   std::unique_ptr<cuda::ExecutableGraph> executable;
+  std::size_t nodes = 0;
+  bool has_transfers = false;
   /// For each input and then each output: where to copy it in the scratch region, or null if nowhere.
   std::vector<std::byte*> slots;
   /// The caller's addresses that its copies and memsets may name, each with its allocation's id. Unlike a kernel, such

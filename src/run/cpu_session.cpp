@@ -105,8 +105,8 @@ Outcome CpuSession::run(Operation& operation, Request& request) {
   return {INDWELL_PATH_PLAIN, false, kNoGraphs};
 }
 
-std::vector<ort::Produced> CpuSession::compute(const Request& request, const std::vector<ort::Feed>& feeds) {
-  std::vector<ort::Fetch> fetches;
+std::vector<ort::Produced> CpuSession::compute(const Request& request, const std::vector<Feed>& feeds) {
+  std::vector<Fetch> fetches;
   for (const BoundOutput& output : request.outputs) {
     const Port& port = info().outputs[output.port];
     if (port.wired_to) continue;
@@ -116,17 +116,17 @@ std::vector<ort::Produced> CpuSession::compute(const Request& request, const std
   try {
     return model_->run(feeds, fetches);
   } catch (const Error& error) {
-    const bool in_place = std::ranges::any_of(fetches, [](const ort::Fetch& fetch) { return fetch.data != nullptr; });
+    const bool in_place = std::ranges::any_of(fetches, [](const Fetch& fetch) { return fetch.data != nullptr; });
     if (error.code() == INDWELL_ERROR_OUT_OF_MEMORY || !in_place) throw;
   }
   // If a tensor of the wrong shape was the cause, this finds the right shape for the message.
-  for (ort::Fetch& fetch : fetches) fetch.data = nullptr;
+  for (Fetch& fetch : fetches) fetch.data = nullptr;
   return model_->run(feeds, fetches);
 }
 
 void CpuSession::attempt(Request& request) {
   std::vector<Buffer> copies;
-  std::vector<ort::Feed> feeds;
+  std::vector<Feed> feeds;
   for (std::size_t i = 0; i < request.inputs.size(); ++i) {
     const BoundInput& input = request.inputs[i];
     feeds.push_back({input.memory.data, input.shape, input.value.get()});
@@ -143,14 +143,14 @@ void CpuSession::attempt(Request& request) {
   // Declared first, so that a block that is taken over cannot be reused before ONNX Runtime has let go of it.
   std::vector<Buffer> targets;
   const std::vector<ort::Produced> produced = compute(request, feeds);
-  std::vector<ort::Feed> results;
+  std::vector<Feed> results;
   const std::vector<const ort::Produced*> made = request.by_output(produced);
   for (std::size_t i = 0; i < made.size(); ++i) {
     BoundOutput& output = request.outputs[i];
     const Port& port = info().outputs[output.port];
     if (port.takes_value()) output.value = made[i]->read_value();
-    const ort::Feed& result =
-        results.emplace_back(port.wired_to ? feeds[*port.wired_to] : ort::Feed{made[i]->data, made[i]->shape});
+    const Feed& result =
+        results.emplace_back(port.wired_to ? feeds[*port.wired_to] : Feed{made[i]->data, made[i]->shape});
     const std::uint64_t size = request.check_fit(output, result.shape);
     if (output.place != INDWELL_PLACE_POOLED || request.warm_up) {
       targets.push_back(request.warm_up ? Buffer{} : output.memory.slice(0, size));

@@ -16,7 +16,7 @@ class CpuSession final : public Session {
  public:
   CpuSession(DevicePtr device, const model::Source& source, const ort::SessionOptions& options);
 
-  [[nodiscard]] const ort::ModelInfo& info() const noexcept override { return model_->info(); }
+  [[nodiscard]] const ModelInfo& info() const noexcept override { return model_->info(); }
   [[nodiscard]] std::string replay_obstacle() const override;
   Outcome run(Operation& operation, Request& request) override;
 
@@ -50,7 +50,7 @@ class CpuSession final : public Session {
   };
 
   void attempt(Request& request);
-  std::vector<ort::Produced> compute(const Request& request, const std::vector<ort::Feed>& feeds);
+  std::vector<ort::Produced> compute(const Request& request, const std::vector<Feed>& feeds);
 
   Heap heap_;
   ort::Allocator allocator_;

@@ -1,7 +1,6 @@
 #include "run/gpu_run.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "core/scope_exit.hpp"
@@ -13,8 +12,6 @@ namespace {
 
 // Some of ONNX Runtime's kernels load four 8-byte elements at once without checking the address.
 constexpr std::uintptr_t kKernelAlignment = 32;
-// Twice what a capture of a large network costs.
-constexpr std::chrono::milliseconds kSlowPlanning{20};
 
 bool usable_in_place(const Buffer& memory) {
   return memory.space == Space::kDevice && memory.size > 0 &&
@@ -31,33 +28,6 @@ void append(std::string& key, const T* values, std::size_t count) {
 }
 
 }  // namespace
-
-GpuRun::Slots::~Slots() {
-  for (const std::byte* block : blocks_) region_.free(block);
-}
-
-GpuRun::ProviderRun::ProviderRun(GpuRun& run) : ProviderScope(run.session_), run_(run) {
-  call.running = true;
-  run.session_.device_heap_->begin_run(run.region_);
-}
-
-GpuRun::ProviderRun::~ProviderRun() {
-  if (!finished_) finish();
-}
-
-bool GpuRun::ProviderRun::finish() {
-  finished_ = true;
-  GpuSession& session = run_.session_;
-  run_.extent_ = std::max(run_.extent_, run_.region_.extent());
-  const DeviceHeap::Changes changes = session.device_heap_->end_run();
-  if (changes.kept) {  // every graph of the region was laid out without those blocks, and would write over them
-    run_.lease_.make_private(session.counters_);
-    session.device_->memory().graphs().evict_if(
-        [this](const CachedGraph& graph) { return graph.region == &run_.region_; });
-  }
-  if (changes.dropped) run_.evict_own_graphs();
-  return changes.kept || changes.dropped;
-}
 
 GpuRun::GpuRun(GpuSession& session, Operation& operation, Request& request, ScratchSet::Lease& lease,
                std::vector<Buffer>& targets, bool holds_lifecycle)
@@ -83,7 +53,7 @@ GpuRun::~GpuRun() {
   } catch (const Error&) {  // the context is lost, and no work will run
   }
   for (const auto& graph : used_graphs_) graph->last_use = session_.last_run_;
-  session_.pinned_heap_.settle(session_.last_run_);
+  session_.executor_->end_turn(operation_, region_, session_.last_run_);
   session_.note_scratch(extent_);
   region_.finish_run(session_.last_run_, extent_);
 }
@@ -171,8 +141,8 @@ Outcome GpuRun::execute() {
 
     addresses_recur = plan.note_addresses(addresses);
     // A graph on these very addresses saves the copies, but is worth a plain run only where that plans nothing.
-    const bool worth_capturing = addresses_recur && session_.model_->options().graphs == INDWELL_GRAPHS_AUTO &&
-                                 plan.refusal == nullptr && (!plan.slow_to_plan || session_.last_planned_ == &plan) &&
+    const bool worth_capturing = addresses_recur && session_.options_.graphs == INDWELL_GRAPHS_AUTO &&
+                                 plan.refusal == nullptr && session_.executor_->is_ready_for(plan) && session_.credit_.allows_capture() &&
                                  !cuda::wait_is_pending(*session_.device_->context());
     auto via_slots = find_graph(plan, Addresses(addresses.size()));
     if (via_slots && !worth_capturing) return replay(plan, std::move(via_slots));
@@ -180,9 +150,9 @@ Outcome GpuRun::execute() {
 
   const cuda::BlockingSection blocking(session_.device_->context().get(), "run a shape that has no graph yet");
   const bool shapes_known = !plan.output_shapes.empty();
-  const RunFacts facts = run_plainly(plan);
+  std::string refusal = run_plainly(plan);
   if (!shapes_known) addresses_recur = plan.note_addresses(own_addresses());
-  const Outcome outcome = capture_after(plan, facts, addresses_recur);
+  const Outcome outcome = capture_after(plan, std::move(refusal), addresses_recur);
   if (request_.warm_up) targets_.clear();
   return outcome;
 }
@@ -205,6 +175,7 @@ Outcome GpuRun::replay(ReplayPlan& plan, std::shared_ptr<CapturedGraph> graph) {
 
   session_.device_->memory().graphs().touch(*used_graphs_.back());
   plan.note_replay();
+  session_.credit_.note_replay();
   offer_repeat(plan);
   session_.count(&RunCounters::replays);
   if (!via_slots) return {INDWELL_PATH_REPLAY, false, ""};
@@ -223,102 +194,72 @@ void GpuRun::offer_repeat(ReplayPlan& plan) {
   last.plan = &plan;
 }
 
-RunFacts GpuRun::run_plainly(ReplayPlan& plan) {
-  if (session_.graphs_fragile_ && session_.last_planned_ != &plan) evict_own_graphs();
-  region_.consolidate();
-  RunFacts facts;
-  Slots slots(region_);
-  std::vector<ort::Feed> feeds;
+std::vector<Feed> GpuRun::make_feeds(Slots& slots) {
+  std::vector<Feed> feeds;
   for (std::size_t i = 0; i < request_.inputs.size(); ++i) {
     const BoundInput& input = request_.inputs[i];
-    ort::Feed& feed = feeds.emplace_back(ort::Feed{input.memory.data, input.shape, input.value.get()});
-    if (session_.info().inputs[i].on_host) facts.host_input_bytes += input.memory.size;
-    if (!is_on_device(i) || usable_in_place(input.memory)) continue;
-    feed.data = slots.add(input.memory.size);
+    Feed& feed = feeds.emplace_back(Feed{input.memory.data, input.shape, input.value.get()});
+    if (!is_on_device(i) || (!input.blank && usable_in_place(input.memory))) continue;
+    feed.data = slots.allocate(input.memory.size);
     if (input.blank) {
       cuda::fill_with_zeros(feed.data, input.memory.size, operation_.native());
     } else {
       operation_.copy(on_device(feed.data, input.memory.size), input.memory);
     }
   }
-
-  ProviderRun provider(*this);
-  const std::vector<ort::Produced> produced = call_model(plan, provider.call, feeds);
-  facts.read_back = provider.call.read_back;
-  if (facts.read_back) operation_.traffic().note_wait("the model reads values from the device");
-  if (provider.call.freed) operation_.traffic().note_wait("an operator freed memory of its own");
-
-  std::vector<Shape> shapes;
-  std::vector<Buffer> results(request_.outputs.size());
-  const std::vector<const ort::Produced*> made = request_.by_output(produced);
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (const auto& wired_to = port_of(i).wired_to) {
-      shapes.push_back(request_.inputs[*wired_to].shape);
-      continue;
-    }
-    shapes.push_back(made[i]->shape);
-    results[i] = {nullptr, made[i]->data, made[i]->size, made[i]->on_device ? Space::kDevice : Space::kPageable};
-    if (!made[i]->on_device) facts.output_on_host = port_of(i).name;
-  }
-  if (facts.read_back && !facts.output_on_host.empty()) cuda::synchronize(session_.stream_->native());
-  if (session_.info().has_value_ports) read_values(made);
-  choose_targets(shapes);
-  if (!request_.warm_up) {
-    for (std::size_t i = 0; i < results.size(); ++i) operation_.copy(targets_[i], results[i]);
-    copy_wired_outputs();
-  }
-  if (!session_.rehearsing_) session_.count(&RunCounters::plain_runs);
-  return facts;
+  return feeds;
 }
 
-std::vector<ort::Produced> GpuRun::call_model(ReplayPlan& plan, ort::ProviderCall& call,
-                                              const std::vector<ort::Feed>& feeds) {
-  // Outputs are made in scratch, where their true shapes can be checked before anything is written to the caller.
-  std::vector<ort::Fetch> fetches;
+std::vector<Fetch> GpuRun::make_fetches() const {
+  std::vector<Fetch> fetches;
   for (std::size_t i = 0; i < request_.outputs.size(); ++i) {
     if (!port_of(i).wired_to) fetches.push_back({request_.outputs[i].port, nullptr, {}});
   }
-  const bool clean_up = session_.pinned_heap_.take_clean_up_turn();
-  call.skip_idle_waits = clean_up && !session_.reads_back_;
-  if (clean_up && !session_.redirected_) operation_.traffic().note_wait("ONNX Runtime freed its pinned memory");
+  return fetches;
+}
 
-  operation_.note_work();
-  cuda::wait_for(call.stream, session_.stream_id_, operation_.mark());
-  const ScopeExit rejoin([&] {
-    try {
-      cuda::wait_for(operation_.native(), operation_.id(),
-                     cuda::record_fence(session_.device_->context(), call.stream, session_.stream_id_));
-    } catch (const Error&) {  // the context is lost, which the next call reports
+template <typename Result>
+std::vector<const Result*> GpuRun::fit(const std::vector<Result>& results) {
+  const std::vector<const Result*> each = request_.by_output(results);
+  std::vector<Shape> shapes;
+  for (std::size_t i = 0; i < each.size(); ++i) shapes.push_back(each[i] != nullptr ? each[i]->shape : request_.inputs[*port_of(i).wired_to].shape);
+  choose_targets(shapes);
+  return each;
+}
+
+std::string GpuRun::run_plainly(ReplayPlan& plan) {
+  region_.consolidate();
+  Slots slots(region_);
+  const ScopeExit measure([this] { extent_ = std::max(extent_, region_.extent()); });
+  const std::vector<Feed> feeds = make_feeds(slots);
+  std::vector<Fetch> fetches = make_fetches();
+  const auto place = [&] {
+    const std::vector<const Fetch*> each = fit(fetches);
+    for (std::size_t i = 0; i < each.size() && !request_.warm_up; ++i) {
+      if (each[i] != nullptr && usable_in_place(targets_[i])) fetches[each[i] - fetches.data()].data = targets_[i].data;
     }
-    operation_.note_work();
-  });
-
-  const bool plans_anew = std::exchange(session_.last_planned_, nullptr) != &plan;
-  const auto start = std::chrono::steady_clock::now();
-  try {
-    std::vector<ort::Produced> produced = session_.model_->run(feeds, fetches, clean_up);
-    if (plans_anew) plan.slow_to_plan = std::chrono::steady_clock::now() - start > kSlowPlanning;
-    session_.last_planned_ = &plan;
-    // A first run may wait for reasons of its own, such as to load a kernel.
-    session_.reads_back_ = session_.reads_back_ || (call.read_back && session_.has_run_);
-    return produced;
-  } catch (const Error&) {
-    cuda::check_not_lost(call.stream);
-    throw;
-  }
+  };
+  const auto take = [&](const std::vector<Made>& made) {
+    const std::vector<const Made*> each = fit(made);
+    for (std::size_t i = 0; i < each.size(); ++i) {
+      if (each[i] == nullptr) continue;
+      request_.outputs[i].value = each[i]->value;
+      if (!request_.warm_up && each[i]->memory.data != targets_[i].data) operation_.copy(targets_[i], each[i]->memory);
+    }
+    if (!request_.warm_up) copy_wired_outputs();
+  };
+  std::string refusal = session_.executor_->run({operation_, lease_, slots, plan, feeds, fetches}, {place, take});
+  if (!session_.rehearsing_) session_.count(&RunCounters::plain_runs);
+  session_.credit_.note_plain_run();
+  return refusal;
 }
 
-void GpuRun::read_values(const std::vector<const ort::Produced*>& made) {
-  operation_.traffic().note_wait("the model has strings, sequences, maps or optional values");
-  cuda::synchronize(session_.stream_->native());
-  for (std::size_t i = 0; i < made.size(); ++i) {
-    if (port_of(i).takes_value()) request_.outputs[i].value = made[i]->read_value();
-  }
-}
-
-void GpuRun::evict_own_graphs() {
-  session_.device_->memory().graphs().evict_if(
-      [this](const CachedGraph& graph) { return graph.owner == &session_.counters_; });
+std::string GpuRun::profile() {
+  Slots slots(region_);
+  const ScopeExit measure([this] { extent_ = region_.extent(); });
+  const std::vector<Feed> feeds = make_feeds(slots);
+  std::vector<Fetch> fetches = make_fetches();
+  return session_.executor_->profile({operation_, lease_, slots, session_.plans_.get(make_key()), feeds, fetches});
 }
 
 }  // namespace iw

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "core/replay_safety.hpp"
 #include "run/captured_graph.hpp"
 #include "run/gpu_session.hpp"
 
@@ -24,36 +23,10 @@ class GpuRun {
   ~GpuRun();
 
   Outcome execute();
+  std::string profile();
   Outcome replay(ReplayPlan& plan, std::shared_ptr<CapturedGraph> graph);
 
  private:
-  /// Blocks of the scratch region that stand in for tensors, for one layout.
-  class Slots {
-   public:
-    explicit Slots(ScratchRegion& region) noexcept : region_(region) { region.begin_layout(); }
-    Slots(const Slots&) = delete;
-    Slots& operator=(const Slots&) = delete;
-    ~Slots();
-    std::byte* add(std::uint64_t size) { return blocks_.emplace_back(region_.allocate(size)); }
-
-   private:
-    ScratchRegion& region_;
-    std::vector<std::byte*> blocks_;
-  };
-
-  /// A call of ONNX Runtime that allocates from the region, with what follows from the blocks that it keeps or frees.
-  class ProviderRun : public GpuSession::ProviderScope {
-   public:
-    explicit ProviderRun(GpuRun& run);
-    ~ProviderRun();
-    /// Call it once the outputs are released. True if the blocks that operators hold between runs have changed.
-    bool finish();
-
-   private:
-    GpuRun& run_;
-    bool finished_ = false;
-  };
-
   const std::string& make_key();
   /// Whether the graph reads this input from device memory.
   [[nodiscard]] bool is_on_device(std::size_t input) const;
@@ -65,13 +38,18 @@ class GpuRun {
 
   std::shared_ptr<CapturedGraph> find_graph(const ReplayPlan& plan, const Addresses& addresses);
   void offer_repeat(ReplayPlan& plan);
-  RunFacts run_plainly(ReplayPlan& plan);
-  std::vector<ort::Produced> call_model(ReplayPlan& plan, ort::ProviderCall& call, const std::vector<ort::Feed>& feeds);
-  void read_values(const std::vector<const ort::Produced*>& made);
-  void evict_own_graphs();
+  /// Inputs that kernels cannot read where they lie are copied to slots.
+  std::vector<Feed> make_feeds(Slots& slots);
+  /// For all outputs but the wired ones.
+  [[nodiscard]] std::vector<Fetch> make_fetches() const;
+  /// Chooses targets for outputs whose shapes are those of `results`, less the wired ones.
+  template <typename Result>
+  std::vector<const Result*> fit(const std::vector<Result>& results);
+  /// Returns why the run must not be replayed, or "".
+  std::string run_plainly(ReplayPlan& plan);
 
   [[nodiscard]] bool may_capture() const;
-  Outcome capture_after(ReplayPlan& plan, const RunFacts& facts, bool addresses_recur);
+  Outcome capture_after(ReplayPlan& plan, std::string refusal, bool addresses_recur);
   /// Returns why it made no graph, or null.
   const char* try_capture(ReplayPlan& plan, const Addresses& addresses);
   /// Returns why the graph is unsafe, or "". Throws if the capture was invalidated.

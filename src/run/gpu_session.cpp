@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "core/process.hpp"
-#include "core/replay_safety.hpp"
 #include "core/scope_exit.hpp"
 #include "cuda/pending_waits.hpp"
 #include "run/gpu_run.hpp"
@@ -13,7 +12,7 @@ namespace {
 
 constexpr std::size_t kMostPlans = 2048;
 
-/// Brings the inputs that ONNX Runtime reads on the CPU into pageable memory, which `copies` owns.
+/// Brings the inputs that are read on the CPU into pageable memory, which `copies` owns.
 void bring_to_host(Operation& operation, Request& request, const std::vector<Port>& ports,
                    std::vector<std::vector<std::byte>>& copies) {
   for (std::size_t i = 0; i < ports.size(); ++i) {
@@ -36,66 +35,20 @@ void bring_to_host(Operation& operation, Request& request, const std::vector<Por
 
 }  // namespace
 
-GpuSession::ProviderScope::ProviderScope(GpuSession& session) noexcept
-    : call(session.device_->context(), session.stream_->native(), session.provider_objects_), session_(session) {
-  session_.device_heap_->set_caller(std::this_thread::get_id());
-  session_.pinned_heap_.set_caller(std::this_thread::get_id());
-}
-
-GpuSession::ProviderScope::~ProviderScope() {
-  session_.device_heap_->set_caller({});
-  session_.pinned_heap_.set_caller({});
-}
-
-GpuSession::GpuSession(DevicePtr device, const model::Source& source, const ort::SessionOptions& options)
+GpuSession::GpuSession(DevicePtr device, ort::SessionOptions options, const MakeExecutor& make)
     : Session(std::move(device)),
-      redirected_(!options.plugin && ort::install_redirects()),
-      pinned_heap_(device_->memory().kernel_staging()),
-      pinned_allocator_(ort::HeapKind::kCudaPinned, device_->context()->index(), pinned_heap_),
+      options_(std::move(options)),
+      executor_(make(*weights_, counters_, options_)),
+      obstacle_(executor_->obstacle()),
       plans_(device_->memory().graphs(), kMostPlans) {
-  const cuda::ContextPtr& context = device_->context();
-  if (!redirected_ && !options.plugin && !context->is_primary()) {
-    fail(INDWELL_ERROR_UNSUPPORTED,
-         "this build of ONNX Runtime's CUDA provider links the CUDA runtime statically, so it cannot be kept inside "
-         "any context but the primary one. Use that one, or another build (for Windows, version 1.26)");
-  }
-  const cuda::ContextScope scope(context.get());
-  const cuda::BlockingSection blocking(context.get(), "load a model");
-  stream_.emplace(context, false);
-  stream_id_ = cuda::stream_id(stream_->native());
-  device_heap_.emplace(*weights_, stream_->native());
-  device_allocator_.emplace(ort::HeapKind::kCuda, context->index(), *device_heap_);
-
-  device_->memory().with_room([&] {
-    const std::lock_guard alone(ort::lifecycle_mutex());
-    const ProviderScope provider(*this);
-    try {
-      model_.emplace(source, options, ort::Placement{context.get(), stream_->native(), device_->plain_allocation()},
-                     std::vector<const ort::Allocator*>{&*device_allocator_, &pinned_allocator_});
-      cuda::synchronize(stream_->native());
-      obstacle_ = options.graphs == INDWELL_GRAPHS_OFF ? "graphs are turned off" : judge_model(info().operators);
-      if (options.plugin) obstacle_ = "graphs are left to the plugin provider";
-      if (info().has_value_ports) obstacle_ = "the model has strings, sequences, maps or optional values";
-      if (options.graphs == INDWELL_GRAPHS_REQUIRED && !obstacle_.empty())
-        fail(INDWELL_ERROR_GRAPH_REQUIRED, "graphs are required, but {}", obstacle_);
-    } catch (const Error&) {
-      model_.reset();
-      provider_objects_ = {};
-      cuda::check_not_lost(stream_->native());
-      throw;
-    }
-  });
-  pinned_heap_.settle(nullptr);
-  for (const ort::NodeName& node : info().cpu_nodes) cpu_operators_.insert(node.operator_type);
+  if (options_.graphs == INDWELL_GRAPHS_OFF && !options_.plugin && !info().has_value_ports) obstacle_ = "graphs are turned off";
+  if (options_.graphs == INDWELL_GRAPHS_REQUIRED && !obstacle_.empty()) fail(INDWELL_ERROR_GRAPH_REQUIRED, "graphs are required, but {}", obstacle_);
 }
 
 GpuSession::~GpuSession() {
   const cuda::ContextScope scope(device_->context().get());
-  DeviceMemory& memory = device_->memory();
-  memory.graphs().forget(counters_);
-  const std::lock_guard alone(ort::lifecycle_mutex());
-  const ProviderScope provider(*this);
-  memory.scratch().end_session(counters_, [this] { model_.reset(); });
+  device_->memory().graphs().forget(counters_);
+  executor_.reset();
 }
 
 FencePtr GpuSession::last_run() const noexcept {
@@ -122,7 +75,7 @@ void GpuSession::rehearse() {
   operation.finish();
 }
 
-Outcome GpuSession::run(Operation& operation, Request& request) {
+std::vector<std::vector<std::byte>> GpuSession::prepare(Operation& operation, Request& request) const {
   for (const BoundInput& input : request.inputs) operation.use(input.memory);
   for (const BoundOutput& output : request.outputs) operation.use(output.memory);
   std::vector<std::vector<std::byte>> host_copies;
@@ -130,7 +83,22 @@ Outcome GpuSession::run(Operation& operation, Request& request) {
   if (operation.blocking()) {  // on the host, so that the device's own stream never stalls behind one of the caller's
     if (const FencePtr last = last_run(); !precedes(last, operation.id())) last->wait();
   }
+  return host_copies;
+}
 
+std::string GpuSession::profile(Operation& operation, Request& request) {
+  const auto host_copies = prepare(operation, request);
+  const cuda::BlockingSection blocking(device_->context().get(), "profile a model");
+  return device_->memory().with_room([&] {
+    const std::lock_guard lock(mutex_);
+    ScratchSet::Lease lease = lease_scratch(operation);
+    std::vector<Buffer> targets;
+    return GpuRun(*this, operation, request, lease, targets, false).profile();
+  });
+}
+
+Outcome GpuSession::run(Operation& operation, Request& request) {
+  const auto host_copies = prepare(operation, request);
   std::vector<Buffer> targets;
   const Outcome outcome = device_->memory().with_room([&] { return run_locked(operation, request, targets); });
   // Waits come last, with no lock held.
@@ -173,10 +141,10 @@ bool GpuSession::repeat(Operation& operation, std::string_view fingerprint, cons
 
 Outcome GpuSession::run_locked(Operation& operation, Request& request, std::vector<Buffer>& targets) {
   std::optional<cuda::BlockingSection> blocking;
-  std::unique_lock alone(ort::lifecycle_mutex(), std::defer_lock);
+  std::unique_lock<std::shared_mutex> alone;
   if (!has_run_ || request.warm_up) {
     blocking.emplace(device_->context().get(), "run a model for the first time, or warm it up");
-    alone.lock();
+    if (std::shared_mutex* const lifecycle = executor_->lifecycle()) alone = std::unique_lock(*lifecycle);
   }
   const std::lock_guard lock(mutex_);
   ScratchSet::Lease lease = lease_scratch(operation);

@@ -6,8 +6,7 @@
 #include "core/process.hpp"
 #include "cuda/pending_waits.hpp"
 #include "cuda/trace.hpp"
-#include "run/cpu_session.hpp"
-#include "run/gpu_session.hpp"
+#include "run/load.hpp"
 
 namespace iw {
 namespace {
@@ -19,36 +18,12 @@ std::uint64_t raise_to(std::atomic<std::uint64_t>& most, std::uint64_t value) no
   return std::max(seen, value);
 }
 
-/// NHWC is faster for fp16 convolutions, but plans ten times slower, and some models load in it and then fail to run.
-/// So it is tried for a model of fixed shape, and kept if a run on zeros succeeds.
-std::unique_ptr<Session> try_nhwc(const DevicePtr& device, const model::Source& source, ort::SessionOptions options) {
-  options.nhwc = INDWELL_ON;
-  try {
-    auto session = std::make_unique<GpuSession>(device, source, options);
-    session->rehearse();
-    return session;
-  } catch (const Error&) {
-    return nullptr;  // a fault that is not the layout's will be met again
-  }
-}
-
-std::unique_ptr<Session> create(const DevicePtr& device, const model::Source& source,
-                                const ort::SessionOptions& options) {
-  if (!device->is_gpu()) return std::make_unique<CpuSession>(device, source, options);
-  const model::Survey& survey = source.survey();
-  if (options.nhwc == INDWELL_DEFAULT && !options.plugin && !options.provider_options.contains("prefer_nhwc") &&
-      survey.has_fp16_convolution && !survey.has_open_input && ort::fusion_obstacle(source, options) != nullptr) {
-    if (auto session = try_nhwc(device, source, options)) return session;
-  }
-  return std::make_unique<GpuSession>(device, source, options);
-}
-
 }  // namespace
 
 std::shared_ptr<Session> Session::load(const DevicePtr& device, const model::Source& source,
                                        const ort::SessionOptions& options, std::function<void()> on_unload) {
   const cuda::TraceRange range("indwell load");
-  std::unique_ptr<Session> loaded = create(device, source, options);
+  std::unique_ptr<Session> loaded = create_session(device, source, options);
   loaded->weights_->release_idle();
   watch_for_exit();
 
@@ -78,8 +53,7 @@ std::shared_ptr<Session> Session::load(const DevicePtr& device, const model::Sou
 }
 
 std::string Session::profile(Operation& /*operation*/, Request& /*request*/) {
-  fail(INDWELL_ERROR_UNSUPPORTED, "only the engine profiles, and ONNX Runtime runs this model. {}",
-       device_->is_gpu() ? "Load it with the executor 'engine' to see what stands in the way" : "Load it on a GPU");
+  fail(INDWELL_ERROR_UNSUPPORTED, "only the engine profiles, and ONNX Runtime runs this model. Load it on a GPU");
 }
 
 void Session::count(std::atomic<std::uint64_t> RunCounters::* counter) noexcept {

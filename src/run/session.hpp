@@ -5,9 +5,9 @@
 #include <memory>
 #include <string>
 
+#include "core/model_info.hpp"
 #include "device/operation.hpp"
 #include "model/source.hpp"
-#include "ort/model_info.hpp"
 #include "ort/session_options.hpp"
 #include "run/request.hpp"
 
@@ -25,7 +25,16 @@ class Session {
   virtual ~Session() = default;
 
   [[nodiscard]] const DevicePtr& device() const noexcept { return device_; }
-  [[nodiscard]] virtual const ort::ModelInfo& info() const noexcept = 0;
+  [[nodiscard]] virtual const ModelInfo& info() const noexcept = 0;
+  [[nodiscard]] virtual const char* executor_name() const noexcept { return "onnxruntime"; }
+  /// What the engine makes of the model, whatever runs it.
+  [[nodiscard]] const Coverage& coverage() const noexcept { return coverage_; }
+  [[nodiscard]] const FusionReport& fusion() const noexcept { return fusion_; }
+  /// Only while it is loaded.
+  void set_examination(Coverage coverage, FusionReport fusion) {
+    coverage_ = std::move(coverage);
+    fusion_ = std::move(fusion);
+  }
   /// Why no run of this model can be replayed, or "".
   [[nodiscard]] virtual std::string replay_obstacle() const = 0;
   [[nodiscard]] virtual bool uses_nhwc() const noexcept { return false; }
@@ -59,6 +68,8 @@ class Session {
   RunCounters counters_;
 
  private:
+  Coverage coverage_;
+  FusionReport fusion_;
   std::atomic<std::uint64_t> most_scratch_{0};
   std::atomic<std::uint64_t> peak_{0};
 };

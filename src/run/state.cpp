@@ -49,7 +49,7 @@ Tensor zeros_for(const Port& port, Tensor given) {
 }  // namespace
 
 void State::add(Operation& operation, const char* output, const char* input, Tensor initial, bool zeros) {
-  const ort::ModelInfo& model = session_->info();
+  const ModelInfo& model = session_->info();
   Request checker(model.inputs, model.outputs);
   Value value{checker.find_output(output, 0), checker.find_input(input, 0)};
   const Port& from = model.outputs[value.output];

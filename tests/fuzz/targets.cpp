@@ -6,7 +6,8 @@
 #include <stdexcept>
 
 #include "core/error.hpp"
-#include "fuse/rewrite.hpp"
+#include "engine/model.hpp"
+#include "engine/plan.hpp"
 #include "model/external_data.hpp"
 #include "model/source.hpp"
 #include "npy.hpp"
@@ -52,10 +53,49 @@ void model(std::string_view input) {
   }
 }
 
-void rewrite(std::string_view input) {
-  // The input stands for its own file of weights too.
-  const auto result = iw::fuse::rewrite(input, {.weight_files = [input](std::string_view) { return input; }});
-  require(result.model.empty() != result.report.why_unchanged.empty(), "a model is changed, or there is a reason");
+/// Hands out addresses that nothing reads.
+class NoMemory final : public iw::engine::Arena {
+ public:
+  std::byte* allocate(std::uint64_t size) override {
+    if (size > (std::uint64_t{1} << 36U)) iw::fail(INDWELL_ERROR_OUT_OF_MEMORY, "no GPU has that much");
+    return reinterpret_cast<std::byte*>(std::uintptr_t{1} << 40U);  // NOLINT(performance-no-int-to-ptr)
+  }
+  void release(std::byte* /*block*/) override {}
+};
+
+/// Imports, compiles and plans, with 8 for each open size and 1 for each value that is read on the host.
+void engine(std::string_view input) {
+  try {
+    const auto source = iw::model::Source::from_bytes(std::as_bytes(std::span(input)), "");
+    iw::engine::Model model(iw::onnx::read_model(source), {});
+    require(!model.likely() || model.coverage().uncovered.empty(), "a model with a program is covered");
+    if (!model.coverage().uncovered.empty()) return;
+    std::vector<std::int64_t> ones(iw::ir::kMostFolded + 1, 1);
+    std::vector<iw::Feed> feeds;
+    for (const iw::onnx::Declaration& port : model.proto().graph.inputs) {
+      std::vector<std::int64_t> shape = port.dims;
+      std::ranges::replace(shape, -1, 8);
+      feeds.push_back({reinterpret_cast<std::byte*>(ones.data()), iw::Shape(shape)});
+    }
+    auto [program, sizes] = model.program_for(feeds);
+    iw::engine::Bindings bindings{std::vector<std::byte*>(program->buffers.size())};
+    NoMemory arena;
+    const iw::engine::Limits limits{86, 28, 48 << 10};
+    iw::engine::Planner planner(*program, sizes, limits, bindings, arena);
+    planner.check(0);
+    std::vector<const iw::engine::Step*> steps;
+    for (const iw::engine::Step& step : program->steps) {
+      if (step.form == nullptr) break;
+      if (sizes(step.when) != 0) steps.push_back(&step);
+    }
+    planner.lay_out(steps, 0);
+    iw::engine::Plan plan;
+    for (const iw::engine::Step* step : steps) planner.emit(*step, plan);
+    for (const iw::engine::Launch& launch : plan.launches) {
+      require(launch.shape.grid.x > 0 && launch.shape.dynamic_shared_bytes <= limits.shared_memory_cap, "a GPU takes each launch");
+    }
+  } catch (const iw::Error&) {  // any other exception is a fault
+  }
 }
 
 }  // namespace
@@ -63,8 +103,8 @@ void rewrite(std::string_view input) {
 void run(std::string_view target, std::string_view input) {
   if (target == "npy") return npy(input);
   if (target == "model") return model(input);
-  require(target == "rewrite", "the target is npy, model or rewrite");
-  rewrite(input);
+  require(target == "engine", "the target is npy, model or engine");
+  engine(input);
 }
 
 }  // namespace fuzz

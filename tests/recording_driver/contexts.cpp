@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -10,6 +11,7 @@
 
 using recording::current;
 using recording::kGpus;
+using recording::setting;
 using recording::state;
 
 namespace {
@@ -34,6 +36,11 @@ namespace recording {
 State& state() {
   static auto* const instance = new State;
   return *instance;
+}
+
+int setting(const char* name, int fallback) {
+  const char* const text = std::getenv(name);
+  return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : fallback;
 }
 
 CUcontext current() {
@@ -132,8 +139,8 @@ CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
   static const std::map<CUdevice_attribute, int> kValues{
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 8},
-      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 227 << 10},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, setting("RECORDING_MULTIPROCESSORS", 8)},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, setting("RECORDING_SHARED_BYTES", 227 << 10)},
       {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
       {CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
       {CU_DEVICE_ATTRIBUTE_TIMELINE_SEMAPHORE_INTEROP_SUPPORTED, 1},
@@ -216,15 +223,7 @@ CUresult cuModuleUnload(CUmodule) {
   RECORDED(kContext, return CUDA_SUCCESS;);
 }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
-  RECORDED(kContext, *function = reinterpret_cast<CUfunction>(module); return CUDA_SUCCESS;);
-}
-
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute which, CUfunction) {
   const bool is_version = which == CU_FUNC_ATTRIBUTE_BINARY_VERSION || which == CU_FUNC_ATTRIBUTE_PTX_VERSION;
   RECORDED(kContext, *value = is_version ? 90 : 0; return CUDA_SUCCESS;);
-}
-
-CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) {
-  RECORDED(kContext, return CUDA_SUCCESS;);
 }

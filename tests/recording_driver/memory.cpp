@@ -42,6 +42,7 @@ CUdeviceptr reserve(std::size_t size) {
 }
 void commit(CUdeviceptr address, std::size_t size) {
   mprotect(pointer(address), size, PROT_READ | PROT_WRITE);
+  if (recording::setting("RECORDING_POISON", 0) != 0) std::memset(pointer(address), 0xFF, size);
 }
 void decommit(CUdeviceptr address, std::size_t size) {
   madvise(pointer(address), size, MADV_DONTNEED);

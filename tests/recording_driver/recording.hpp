@@ -7,7 +7,9 @@
 #include <vector>
 
 // A stand-in for the CUDA driver, with two small GPUs. Its memory is the host's, its streams really are asynchronous,
-// and its kernels do nothing. It records each call, and can make one fail. Load it with INDWELL_CUDA_DRIVER.
+// and the engine's kernels run on the emulator. It records each call, and can make one fail. Load it with
+// INDWELL_CUDA_DRIVER. RECORDING_MULTIPROCESSORS and RECORDING_SHARED_BYTES change its GPUs, and RECORDING_POISON=1
+// fills new memory with NaNs.
 namespace recording {
 
 constexpr int kGpus = 2;

@@ -68,6 +68,8 @@ struct State {
 /// Lock its mutex, as `entry` does.
 State& state();
 CUcontext current();
+/// From the environment.
+int setting(const char* name, int fallback);
 
 enum class Needs { kNothing, kContext };
 /// Records a call, and returns the failure that is due to it.

@@ -8,6 +8,7 @@
 
 struct CUevent_st {
   std::shared_ptr<bool> passed = std::make_shared<bool>(true);
+  std::shared_ptr<std::chrono::steady_clock::time_point> time = std::make_shared<std::chrono::steady_clock::time_point>();
 };
 
 struct CUgraphExec_st {
@@ -52,10 +53,6 @@ CUstream new_stream() {
 CUresult invalidate(CUstream_st& stream) {
   stream.capture->invalidated = true;
   return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-}
-
-CUresult launch(CUstream stream) {
-  return enqueue(stream, {CU_GRAPH_NODE_TYPE_KERNEL, {}, [] { return true; }});
 }
 
 }  // namespace
@@ -163,8 +160,17 @@ CUresult cuEventDestroy(CUevent event) {
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   RECORDED(kContext, {
     event->passed = std::make_shared<bool>(false);
-    return enqueue(stream, {CU_GRAPH_NODE_TYPE_EVENT_RECORD, {}, [passed = event->passed] { return *passed = true; }});
+    const auto pass = [record = *event] {
+      *record.time = std::chrono::steady_clock::now();
+      return *record.passed = true;
+    };
+    return enqueue(stream, {CU_GRAPH_NODE_TYPE_EVENT_RECORD, {}, pass});
   });
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  using Milliseconds = std::chrono::duration<float, std::milli>;
+  RECORDED(kContext, *milliseconds = Milliseconds(*end->time - *start->time).count(); return CUDA_SUCCESS;);
 }
 
 CUresult cuEventQuery(CUevent event) {
@@ -241,13 +247,4 @@ CUresult cuGraphDestroy(CUgraph graph) {
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
   RECORDED(kNothing, return destroy(executable, "a graph"););
-}
-
-CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                        CUstream stream, void**, void**) {
-  RECORDED(kContext, return launch(stream););
-}
-
-CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction, void**, void**) {
-  RECORDED(kContext, return launch(config->hStream););
 }

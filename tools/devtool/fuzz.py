@@ -5,7 +5,7 @@ import shutil
 from devtool import build, deps
 from devtool.shell import PYTHON, ROOT, run
 
-TARGETS = ["npy", "model", "rewrite"]
+TARGETS = ["npy", "model", "engine"]
 LARGEST_INPUT = 16_384
 NPY_SEEDS = """
 import numpy as np

@@ -111,7 +111,7 @@ def parser() -> argparse.ArgumentParser:
     command = commands.add_parser("abi", help="add what is new in the C headers to the record of the ABI")
     command.set_defaults(action=lambda _: run(PYTHON, TOOLS / "abi.py", "update"))
 
-    command = commands.add_parser("fuzz", help="fuzz the parsers and the graph rewriter")
+    command = commands.add_parser("fuzz", help="fuzz the parsers and the engine's compiler")
     command.add_argument("target", nargs="?", choices=fuzz.TARGETS, help="(all)")
     command.add_argument("--seconds", type=int, default=60, help="for each target (%(default)s)")
     command.add_argument("-j", "--jobs", type=int)

@@ -1,0 +1,58 @@
+#include "engine/launcher.hpp"
+
+#include <set>
+
+namespace iw::engine {
+namespace {
+
+/// Whether a kernel's name leaves it open to a step on that type.
+bool may_serve(std::string_view name, Type type, bool tf32, std::span<const char* const> family) {
+  if (name.ends_with("_f16")) return type == Type::kHalf;
+  if (name.ends_with("_tf32")) return type == Type::kFloat && tf32;
+  if (!name.ends_with("_f32")) return true;
+  const std::string twin = std::string(name.substr(0, name.size() - 3)) + "tf32";
+  const bool has_twin = std::ranges::find(family, twin) != family.end();
+  return !has_twin || (type == Type::kFloat && !tf32);
+}
+
+}  // namespace
+
+cuda::Function Launcher::function(const Module& module, int kernel) {
+  std::vector<cuda::Function>& loaded = functions_.try_emplace(&module, module.names.size()).first->second;
+  if (loaded[kernel] == nullptr) {
+    loaded[kernel] = context_->function(*module.image, module.names[kernel], module.takes_all_shared_memory ? context_->capabilities().shared_memory_cap : 0);
+    if (!overlaps_) overlaps_ = cuda::awaits_its_inputs(loaded[kernel]);
+  }
+  return loaded[kernel];
+}
+
+void Launcher::preload(const Program& program) {
+  std::set<std::pair<const Module*, Type>> used;
+  for (const Step& step : program.steps) {
+    if (step.form != nullptr) used.emplace(step.form->module, step.inputs.empty() ? Type::kNone : step.inputs[0].type);
+  }
+  for (const auto& [module, type] : used) {
+    for (int kernel = 0; kernel < std::ssize(module->names); ++kernel) {
+      if (may_serve(module->names[kernel], type, program.target.tf32, module->names)) function(*module, kernel);
+    }
+  }
+}
+
+cuda::KernelCall Launcher::call_of(const Plan& plan, const Launch& launch) {
+  const cuda::Function loaded = function(*launch.module, launch.kernel);
+  return {loaded, launch.shape, &plan.arguments[launch.arguments], launch.overlaps && *overlaps_};
+}
+
+void Launcher::launch(const Plan& plan, cuda::NativeStream stream) {
+  for (const Launch& each : plan.launches) cuda::launch(call_of(plan, each), stream);
+}
+
+std::unique_ptr<cuda::ExecutableGraph> Launcher::make_graph(const Plan& plan, std::span<const Launch> launches, int repeats) {
+  cuda::KernelChain chain;
+  for (int round = 0; round < repeats; ++round) {
+    for (const Launch& each : launches) chain.append(call_of(plan, each));
+  }
+  return chain.instantiate(context_);
+}
+
+}  // namespace iw::engine

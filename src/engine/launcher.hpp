@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+
+#include "cuda/graph.hpp"
+#include "engine/plan.hpp"
+
+namespace iw::engine {
+
+/// Launches plans in one context, which must be current.
+class Launcher {
+ public:
+  explicit Launcher(cuda::ContextPtr context) noexcept : context_(std::move(context)) {}
+
+  [[nodiscard]] const cuda::ContextPtr& context() const noexcept { return context_; }
+
+  /// Loads the kernels that any plan of the program may choose, since loading may wait for the whole context.
+  void preload(const Program& program);
+  void launch(const Plan& plan, cuda::NativeStream stream);
+  /// `repeats` times over.
+  std::unique_ptr<cuda::ExecutableGraph> make_graph(const Plan& plan, std::span<const Launch> launches, int repeats = 1);
+
+ private:
+  cuda::KernelCall call_of(const Plan& plan, const Launch& launch);
+  cuda::Function function(const Module& module, int kernel);
+
+  cuda::ContextPtr context_;
+  std::map<const Module*, std::vector<cuda::Function>> functions_;
+  std::optional<bool> overlaps_;
+};
+
+}  // namespace iw::engine

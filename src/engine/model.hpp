@@ -1,0 +1,43 @@
+#pragma once
+
+#include <list>
+
+#include "engine/compile.hpp"
+
+namespace iw::engine {
+
+/// A model as the engine sees it with no GPU: whether it is covered, and its programs.
+class Model {
+ public:
+  /// The file's bytes must last until `detach`. It does not fail on a model that is wrong or uncovered.
+  Model(onnx::Model proto, Target target);
+
+  [[nodiscard]] const onnx::Model& proto() const noexcept { return proto_; }
+  [[nodiscard]] const Coverage& coverage() const noexcept { return coverage_; }
+  /// What is wrong with the model itself, or "". It is among the uncovered nodes too.
+  [[nodiscard]] const std::string& fault() const noexcept { return fault_; }
+  [[nodiscard]] const std::vector<bool>& on_host() const noexcept { return on_host_; }
+  /// For the likely inputs. Null if the model is uncovered, or if only a run's inputs tell what it does.
+  [[nodiscard]] const std::shared_ptr<const Program>& likely() const noexcept { return likely_; }
+
+  /// Compiles another program where none suits the inputs. Fails with RUN_FAILED.
+  std::pair<std::shared_ptr<const Program>, ir::Evaluation> program_for(std::span<const Feed> feeds);
+  /// Call it once the likely program's weights are on the device.
+  void detach();
+
+  [[nodiscard]] ModelInfo describe(const model::Source& source) const;
+  [[nodiscard]] FusionReport describe_fusion() const;
+
+ private:
+  void compile_likely();
+
+  onnx::Model proto_;
+  Target target_;
+  Coverage coverage_;
+  std::string fault_;
+  std::vector<bool> on_host_;
+  std::shared_ptr<const Program> likely_;
+  std::list<std::shared_ptr<const Program>> others_;  // most recent first
+};
+
+}  // namespace iw::engine

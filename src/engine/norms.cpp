@@ -1,0 +1,105 @@
+#include <bit>
+
+#include "engine/emitter.hpp"
+#include "engine/lowering.hpp"
+#include "kernels/norm/list.hpp"
+
+namespace iw::engine {
+namespace {
+
+using namespace kernels;  // NOLINT(google-build-using-namespace)
+
+IW_MODULE(norm, IW_NORM_KERNELS, false);
+
+constexpr u32 kTeamBytes = kBlockThreads / 32 * sizeof(float);
+
+void emit_rows(Emitter& emitter) {
+  const auto& op = emitter.op<ir::Normalise>();
+  const Tensor x = emitter.input(0);
+  RowArguments a{.input = operand_of(x),
+                 .rows = counted(static_cast<double>(x.dims[0] * x.dims[1] * x.dims[2])),
+                 .width = divisor(x.dims[2]),
+                 .height = divisor(x.dims[1]),
+                 .norm = op.norm,
+                 .epsilon = op.epsilon,
+                 .epilogue = emitter.epilogue()};
+  // With few rows, more threads for each hide more latency.
+  const u32 vectors = divide_up(a.epilogue.padded, 4U);
+  const bool busy = 1.0 * a.rows * vectors > emitter.limits().multiprocessors * 1024.0;
+  const u32 each = busy || vectors > kBlockThreads ? 4 : 1;
+  const bool lies_across = std::abs(x.strides[3]) > 1 && x.strides[2] == 1 && x.dims[2] >= 32;
+  a.team = std::min<u32>(std::bit_ceil(divide_up(vectors, each)), lies_across ? 4 : kBlockThreads);
+  const u32 threads = std::max(a.team, 128U);
+  emitter.launch(kModule, each == 4 ? Kernel::rows_4 : Kernel::rows_1, {{divide_up(a.rows, threads / a.team)}, {threads}, kTeamBytes}, a);
+}
+
+void emit_moments(Emitter& emitter) {
+  const auto& op = emitter.op<ir::GroupNorm>();
+  const Tensor x = emitter.input(0);
+  if (x.count() == 0) return;
+  MomentArguments a{.input = x.data,
+                    .gains = emitter.input(1).as<float>(),
+                    .biases = emitter.input(2).as<float>(),
+                    .scales = emitter.output(0).as<float>(),
+                    .shifts = emitter.output(1).as<float>(),
+                    .pitch = pitch_in(x),
+                    .channels = static_cast<u32>(padded_length(x.dims[3], x.type)),
+                    .pixels = static_cast<u32>(x.dims[1] * x.dims[2]),
+                    .pivot = static_cast<u32>(x.dims[1] / 2 * x.dims[2] + x.dims[2] / 2),
+                    .groups = divisor(op.groups),
+                    .group_channels = divisor(x.dims[3] / op.groups),
+                    .epsilon = op.epsilon};
+  const auto images = static_cast<u32>(x.dims[0]);
+  const u32 across = divide_up<u32>(a.channels, 4 * kMomentLanes);
+  const u32 parts = std::min(divide_up<u32>(3 * emitter.limits().multiprocessors, counted(1.0 * images * across)), divide_up(a.pixels, 128U));
+  a.part_pixels = divide_up(a.pixels, parts);
+  a.parts = divisor(divide_up(a.pixels, a.part_pixels));
+  a.partials = reinterpret_cast<float*>(emitter.workspace(u64{images} * a.parts.value * 2 * a.channels * sizeof(float)));
+  emitter.launch(kModule, for_type(Kernel::sum_moments_f32, x.type),
+                 {{images * a.parts.value, across}, {kBlockThreads}, kBlockThreads / 32 * 2 * kMomentLanes * 16}, a);
+  const u32 threads = std::clamp<u32>(std::bit_ceil(a.parts.value * a.group_channels.value), 32, kBlockThreads);
+  emitter.launch(kModule, for_type(Kernel::join_moments_f32, x.type), {{counted(1.0 * images * a.groups.value)}, {threads}, kTeamBytes}, a);
+}
+
+constexpr Form kRowsForm{"norm", &kModule, emit_rows, true};
+constexpr Form kMomentsForm{"statistics", &kModule, emit_moments};
+
+}  // namespace
+
+void lower(Lowering& to, const Node& node, const ir::Normalise& op) {
+  Ref input = node.inputs[0];
+  const auto* const widened = input.made_by<ir::Elementwise>();
+  if (widened != nullptr && widened->op == Opcode::kCast && input.input(0).type() == Type::kHalf) input = input.input(0);
+  Access x = to.read(input);
+  const Axes order = order_of_rows(x, to.sizes());
+  const bool pads = x.padded == x.rank() - 1 && x.type == node.outputs[0].type();
+  const Access y = permuted(to.place(node.outputs[0], order, pads), order);
+  const Dims four = as_four_axes(y.dims);
+  to.add({&kRowsForm, op, {to.as_reshaped(permuted(x, order), four)}, {*reshaped(y, four, to.sizes())}});
+}
+
+void lower(Lowering& to, const Node& node, const ir::GroupNorm& op) {
+  const Ref y = node.outputs[0];
+  if (y.dim(1).most() >= (1 << 20)) ir::uncovered("it has too many channels for the engine");
+  const Access x = to.read_image(node.inputs[0]);
+  const Dim channels = padded_length(y.dim(1).value(), x.type);
+  Step moments{&kMomentsForm, op, {x, to.as_dense(to.read(node.inputs[1])), to.as_dense(to.read(node.inputs[2]))}};
+  Step apply{.form = &kMapForm, .outputs = {to.place_image(y)}, .sources = {x}};
+  for (u64 i = 0; i < 2; ++i) {
+    const auto key = y->fixed ? std::optional(ir::mixed(y->key, i)) : std::nullopt;
+    Access each = moments.outputs.emplace_back(to.allocate(Type::kFloat, {x.dims[0], 1, 1, channels}, {0, 1, 2, 3}, false, key));
+    each.dims = x.dims;
+    each.whole = false;
+    apply.sources.push_back(each);
+  }
+  apply.formula.terms = {{.type = x.type, .source = 0},
+                         {.op = Opcode::kCast, .type = Type::kFloat, .operands = {0, -1, -1}},
+                         {.type = Type::kFloat, .source = 1},
+                         {.op = Opcode::kMul, .type = Type::kFloat, .operands = {1, 2, -1}},
+                         {.type = Type::kFloat, .source = 2},
+                         {.op = Opcode::kAdd, .type = x.type, .operands = {3, 4, -1}}};
+  to.add(std::move(moments));
+  to.add(std::move(apply));
+}
+
+}  // namespace iw::engine

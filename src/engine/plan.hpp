@@ -1,0 +1,114 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <map>
+
+#include "cuda/launch.hpp"
+#include "engine/program.hpp"
+
+namespace iw::engine {
+
+using Limits = cuda::Capabilities;
+
+struct Launch {
+  const Module* module;
+  int kernel;
+  cuda::LaunchShape shape;
+  std::size_t arguments;  // where they begin in `Plan::arguments`
+  const Step* step;
+  /// It may start before the launch before it ends.
+  bool overlaps;
+  double flops;
+};
+
+/// All that the tiling of a product depends on.
+using Problem = std::array<u32, 15>;
+
+enum class Method : std::uint8_t {
+  kGathered,  // a block's tile is a run of positions
+  kPatch,     // a block's tile is a rectangle of an image
+  kNarrow,    // each warp has a rectangle of its own, and nothing is staged or split
+};
+
+struct Tiling {
+  std::uint32_t rows = 64;     // 64, 128 or 256; narrow, 32 or 64
+  std::uint32_t columns = 32;  // 32, 64, 96 or 128; narrow, 8, 16 or 32
+  std::uint32_t stages = 2;
+  std::uint32_t splits = 1;  // blocks that share each sum
+  Method method = Method::kGathered;
+
+  [[nodiscard]] bool patch() const noexcept { return method == Method::kPatch; }
+};
+
+/// Plain data: what to launch for one set of sizes and addresses.
+struct Plan {
+  struct alignas(16) Chunk {
+    std::array<std::byte, 16> bytes;
+  };
+
+  std::vector<Launch> launches;
+  std::vector<Chunk> arguments;
+};
+
+/// Device memory that lasts for one run. A block that is released may be given out again for later launches.
+class Arena {
+ public:
+  virtual ~Arena() = default;
+  virtual std::byte* allocate(u64 size) = 0;
+  virtual void release(std::byte* block) = 0;
+};
+
+/// An access with its numbers.
+struct Tensor {
+  std::byte* data = nullptr;
+  Type type = Type::kNone;
+  int rank = 0;
+  int padded = -1;
+  std::array<i64, kernels::kMostAxes + 1> dims;
+  std::array<i64, kernels::kMostAxes + 1> strides;
+
+  [[nodiscard]] i64 count() const noexcept;
+  template <typename T>
+  [[nodiscard]] T* as() const noexcept {
+    return reinterpret_cast<T*>(data);
+  }
+};
+
+/// What one run gives its plans, beside sizes.
+struct Bindings {
+  std::vector<std::byte*> addresses;  // for each buffer; planning fills in those that are null
+  u32* fault_word = nullptr;
+  u64 run = 0;   // counts the runs, for random numbers
+  u64 seed = 0;  // for random nodes that have none
+};
+
+/// Plans steps for one set of sizes. It makes no call of the driver's, and times nothing.
+class Planner {
+ public:
+  Planner(const Program& program, ir::Evaluation& evaluation, const Limits& limits, Bindings& bindings, Arena& arena)
+      : program_(program), evaluation_(evaluation), limits_(limits), bindings_(bindings), arena_(arena) {}
+
+  /// Fails with RUN_FAILED unless the requirements of that stage hold.
+  void check(int stage);
+  /// Gives an address to each buffer that the steps use and that has none.
+  void lay_out(std::span<const Step* const> steps, int stage);
+  void emit(const Step& step, Plan& plan);
+
+  Tensor tensor(const Access& access);
+  [[nodiscard]] u64 bytes_of(int buffer);
+
+ private:
+  friend class Emitter;
+
+  const Program& program_;
+  ir::Evaluation& evaluation_;
+  const Limits& limits_;
+  Bindings& bindings_;
+  Arena& arena_;
+  std::byte* workspace_ = nullptr;
+  u64 workspace_size_ = 0;
+  std::map<Problem, Tiling> tilings_;
+};
+
+}  // namespace iw::engine

@@ -1,0 +1,77 @@
+#include "engine/profile.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace iw::engine {
+namespace {
+
+constexpr int kRepeats = 16;
+constexpr double kLaunchMicroseconds = 1;
+
+/// Dense operations of one multiprocessor in a clock, with sums in fp32. GeForce cards have half their twins' rate.
+double operations_per_clock(int architecture, std::string_view kernel) {
+  const double halves = architecture == 100 ? 8192 : architecture == 90 ? 4096 : architecture == 80 ? 2048 : 512;
+  return kernel.ends_with("_f16") ? halves : kernel.ends_with("_tf32") ? halves / 2 : architecture <= 80 ? 128 : 256;
+}
+
+/// Those of its elements that lie apart in memory.
+double bytes_in(const Tensor& x) {
+  double bytes = x.rank > 0 || x.data != nullptr ? bytes_of(x.type) : 0;
+  for (int axis = 0; axis < x.rank; ++axis) bytes *= x.strides[axis] != 0 ? static_cast<double>(x.dims[axis]) : 1;
+  return bytes;
+}
+
+}  // namespace
+
+double Profile::time(const Plan& plan, std::span<const Launch> launches, int repeats) {
+  const auto graph = launcher_.make_graph(plan, launches, repeats);
+  return std::min(graph->time(stream_), graph->time(stream_)) / repeats;
+}
+
+void Profile::add(const Plan& plan, const Program& program, Planner& planner) {
+  const cuda::Rates rates = launcher_.context()->rates();
+  const Limits& limits = launcher_.context()->capabilities();
+  for (const Launch& launch : plan.launches) {
+    const Step& step = *launch.step;
+    Entry& entry = entries_.emplace_back(Entry{launch});
+    for (const int origin : step.origins) entry.origins.push_back((*program.origins)[origin]);
+    const Tensor y = planner.tensor(step.outputs[0]);
+    for (int axis = 0; axis < y.rank; ++axis) entry.shape += format("{}{}", axis > 0 ? "x" : "", y.dims[axis]);
+    entry.bytes = bytes_in(y);
+    // A gather reads as much of its table as it writes.
+    const bool gathers = std::holds_alternative<ir::Index>(step.op);
+    step.for_each_read([&](const Access& x) { entry.bytes += gathers ? std::min(bytes_in(y), bytes_in(planner.tensor(x))) : bytes_in(planner.tensor(x)); });
+    const double operations = operations_per_clock(limits.compute_capability, launch.module->names[launch.kernel]) * limits.multiprocessors * rates.clocks_per_microsecond;
+    entry.floor = std::max({kLaunchMicroseconds, launch.flops / std::max(operations, 1.0), entry.bytes / std::max(rates.bytes_per_microsecond, 1.0)});
+    entry.microseconds = time(plan, {&launch, 1}, kRepeats);
+  }
+  // Last, since it also undoes what repeating did to steps that work in place.
+  total_ += time(plan, plan.launches, 1);
+}
+
+std::string Profile::json() const {
+  auto kernels = nlohmann::ordered_json::array();
+  for (const Entry& entry : entries_) {
+    std::vector<std::string> nodes;
+    std::vector<std::string> operators;
+    for (const ir::Origin& origin : entry.origins) {
+      nodes.push_back(origin.identifier());
+      operators.push_back(origin.operator_type);
+    }
+    const cuda::LaunchShape& shape = entry.launch.shape;
+    kernels.push_back({{"kernel", entry.launch.module->names[entry.launch.kernel]},
+                       {"nodes", nodes},
+                       {"operators", operators},
+                       {"shape", entry.shape},
+                       {"microseconds", entry.microseconds},
+                       {"floor_microseconds", entry.floor},
+                       {"flops", static_cast<u64>(entry.launch.flops)},
+                       {"bytes", static_cast<u64>(entry.bytes)},
+                       {"grid", {shape.grid.x, shape.grid.y, shape.grid.z}},
+                       {"block", shape.block.x}});
+  }
+  const nlohmann::ordered_json all{{"microseconds", total_}, {"kernels", kernels}};
+  return all.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+}
+
+}  // namespace iw::engine

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "engine/launcher.hpp"
+
+namespace iw::engine {
+
+/// Times plans as it runs them. A kernel's time is that of one among many copies of it in a graph, which is what it
+/// adds to a run when its inputs are in the cache.
+class Profile {
+ public:
+  Profile(Launcher& launcher, cuda::NativeStream stream) noexcept : launcher_(launcher), stream_(stream) {}
+
+  void add(const Plan& plan, const Program& program, Planner& planner);
+  /// As indwell_session_profile gives it.
+  [[nodiscard]] std::string json() const;
+
+ private:
+  struct Entry {
+    Launch launch;
+    std::vector<ir::Origin> origins;
+    std::string shape;
+    double bytes = 0;
+    double microseconds = 0;
+    double floor = 0;
+  };
+
+  double time(const Plan& plan, std::span<const Launch> launches, int repeats);
+
+  Launcher& launcher_;
+  cuda::NativeStream stream_;
+  std::vector<Entry> entries_;
+  double total_ = 0;
+};
+
+}  // namespace iw::engine

@@ -1,0 +1,70 @@
+#include "engine/emitter.hpp"
+#include "engine/lowering.hpp"
+#include "kernels/recurrent/list.hpp"
+
+namespace iw::engine {
+namespace {
+
+using namespace kernels;  // NOLINT(google-build-using-namespace)
+
+IW_MODULE(recurrent, IW_RECURRENT_KERNELS, false);
+
+void emit_recurrent(Emitter& emitter) {
+  const auto& op = emitter.op<ir::Recurrent>();
+  const Tensor y = emitter.output(0);
+  const Tensor last_hidden = emitter.output(1);
+  const Tensor last_memory = emitter.output(2);
+  const auto size = [&](int axis) { return counted(static_cast<double>(y.dims[axis])); };
+  CellArguments a{.inputs = emitter.input(0).as<float>(),
+                  .weights = emitter.input(1).as<float>(),
+                  .extras = emitter.input(2).as<float>(),
+                  .lengths = emitter.input(3).as<int>(),
+                  .hidden = emitter.input(4).as<float>(),
+                  .memory = emitter.input(5).as<float>(),
+                  .output = y.as<float>(),
+                  .steps = size(0),
+                  .sequences = size(1),
+                  .directions = size(2),
+                  .units = size(3),
+                  .gates = op.cell == Cell::kPlain ? 1U : op.cell == Cell::kLstm ? 4U : 3U,
+                  .clip = op.clip,
+                  .reversed = op.reversed,
+                  .couples = op.couples,
+                  .cell = op.cell,
+                  .fault = emitter.fault()};
+  for (std::size_t i = 0; i < op.curves.size(); ++i) a.curves[i / 3][i % 3] = op.curves[i].gate;
+  if (a.steps == 0) {
+    emit_copy(emitter, last_hidden, emitter.input(4));
+    if (op.cell == Cell::kLstm) emit_copy(emitter, last_memory, emitter.input(5));
+    return;
+  }
+
+  const i64 states = last_hidden.count();
+  auto* const spare = reinterpret_cast<float*>(emitter.workspace(3 * states * sizeof(float)));
+  a.next_memory = op.cell == Cell::kLstm ? last_memory.as<float>() : spare + states;
+  const u32 blocks = counted(1.0 * divide_up<u32>(a.units, kCellThreads / 32) * divide_up<u32>(a.sequences, kCellBatch));
+  for (; a.step < a.steps; ++a.step) {
+    a.next_hidden = (a.steps - a.step) % 2 == 1 ? last_hidden.as<float>() : spare;
+    for (const Cell cell : {op.cell, Cell::kGruState}) {
+      if (cell == Cell::kGruState && op.cell != Cell::kGruGates) continue;
+      a.cell = cell;
+      emitter.count_flops(2.0 * static_cast<double>(states) * a.units * a.gates);
+      emitter.launch(kModule, Kernel::cell_step, {{blocks, a.directions}, {kCellThreads}}, a);
+    }
+    a.hidden = a.next_hidden;
+    a.memory = a.next_memory;
+  }
+}
+
+constexpr Form kRecurrentForm{"recurrent layer", &kModule, emit_recurrent};
+
+}  // namespace
+
+void lower(Lowering& to, const Node& node, const ir::Recurrent& op) {
+  Step step{&kRecurrentForm, op};
+  for (const Ref input : node.inputs) step.inputs.push_back(to.as_dense(to.read(input)));
+  for (const Ref output : node.outputs) step.outputs.push_back(to.place_densely(output));
+  to.add(std::move(step));
+}
+
+}  // namespace iw::engine

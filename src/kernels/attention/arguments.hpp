@@ -1,0 +1,45 @@
+#pragma once
+
+#include "kernels/common/scalar.hpp"
+
+// NOLINTBEGIN(*-avoid-c-arrays): std::array's members are not device functions
+namespace iw::kernels {
+
+constexpr int kHeadAxes = 3;
+constexpr int kLongestHeadBytes = 512;
+
+/// The keys in a tile, for rows of that length. Two stages of keys and values then fit in 48 KiB.
+constexpr int tile_keys(int row_bytes) {
+  return row_bytes <= 128 ? 64 : row_bytes <= 256 ? 32 : 16;
+}
+
+/// A matrix for each head, at any strides.
+struct Heads {
+  void* data = nullptr;
+  i64 strides[kHeadAxes] = {};
+  i64 row_stride = 0;
+  i64 step = 0;
+  u32 rows = 0;
+  u32 length = 0;
+  bool in_chunks = false;  // rows are whole chunks, contiguous and aligned
+};
+
+/// softmax(mask(scale q k + bias)) v. `bias` and `mask` may be absent.
+struct AttentionArguments {
+  Heads queries;
+  Heads keys;
+  Heads values;
+  Heads output;
+  Heads bias;
+  Heads mask;
+  Divisor tiles;
+  Divisor heads[kHeadAxes];
+  Type bias_type = Type::kFloat;
+  bool keeps_where_set = true;
+  bool zeroes_nan = false;  // a row whose softmax is NaN gives zeros
+  float scale = 1;
+  float fill = 0;  // the score of what the mask hides
+};
+
+}  // namespace iw::kernels
+// NOLINTEND(*-avoid-c-arrays)

@@ -1,0 +1,84 @@
+#pragma once
+
+// Element-wise work on floats, as data: a program for a machine with an accumulator and one or two temporaries.
+
+#include "kernels/common/scalar.hpp"
+
+// NOLINTBEGIN(*-avoid-c-arrays): std::array's members are not device functions
+namespace iw::kernels {
+
+constexpr int kMostActions = 12;
+constexpr int kMostSources = 6;
+constexpr int kEpilogueTemporaries = 1;
+constexpr int kMapTemporaries = 2;
+
+// clang-format off
+/// Those from `kLoad` on have an operand. An epilogue has only the first half of each kind.
+enum class Verb : u8 {
+  kNone, kClamp, kLeaky, kSigmoid, kTanh, kErf, kExp, kSquare, kToHalf,
+  kAbs, kSqrt, kLog, kSoftplus, kFloor, kCeil, kRound, kSin, kCos,
+  kLoad, kAdd, kSub, kSubFrom, kMul, kPRelu,
+  kDiv, kDivInto, kMax, kMin, kPow, kEqual, kLess, kGreater, kLessOrEqual, kGreaterOrEqual,
+  kKeepIf, kKeepUnless, kMerge
+};
+// clang-format on
+
+constexpr bool suits_epilogue(Verb verb) {
+  return verb <= Verb::kToHalf || (verb >= Verb::kLoad && verb <= Verb::kPRelu);
+}
+
+// An action's operand is a source's number, or one of these.
+constexpr u8 kFirstTemporary = kMostSources;
+constexpr u8 kImmediate = kFirstTemporary + kMapTemporaries;
+
+/// The shift of -0 keeps the sign of a zero.
+struct Affine {
+  float scale = 1;
+  float shift = -0.0F;
+};
+
+/// accumulator = after(verb(before(accumulator))), times the accumulator if `gated`; or after(accumulator verb
+/// operand). So SiLU, GELU and hard-swish are one action each.
+struct Action {
+  Verb verb = Verb::kNone;
+  u8 operand = kImmediate;
+  u8 save = 0;  // 1 or 2: the temporary that first takes the accumulator
+  bool gated = false;
+  Affine before;
+  Affine after;
+  float low = 0;  // a clamp's bound, a slope, or the immediate
+  float high = 0;
+};
+
+/// How four elements that are neighbours in the work lie in a tensor.
+enum class Spacing : u8 { kVector, kSame, kApart };
+
+/// A tensor over `kAxes` axes, of which the last is taken four elements at a time. Strides are in elements.
+template <int kAxes>
+struct Operand {
+  void* data = nullptr;
+  int strides[kAxes] = {};
+  int step = 1;  // between the four
+  Type type = Type::kFloat;
+  Spacing spacing = Spacing::kVector;
+};
+
+template <int kAxes>
+struct Machine {
+  Operand<kAxes> output;
+  u32 actions = 0;
+  u32 prefetched = 0;  // sources that are worth it
+  u32 length = 0;  // of the axis that vectors lie along
+  u32 padded = 0;  // the output has zeros from `length` to here
+  Action program[kMostActions];
+  Operand<kAxes> sources[kMostSources];
+};
+
+/// What happens to a kernel's results on their way to memory. Its axes are image, y, x and channel.
+struct Epilogue : Machine<4> {
+  u32 height = 0;
+  u32 width = 0;
+};
+
+}  // namespace iw::kernels
+// NOLINTEND(*-avoid-c-arrays)

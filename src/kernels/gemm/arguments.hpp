@@ -1,0 +1,124 @@
+#pragma once
+
+// Inputs are channels-last, with each pixel padded by zeros to whole chunks.
+
+#include "kernels/common/machine.hpp"
+
+// NOLINTBEGIN(*-avoid-c-arrays): std::array's members are not device functions
+namespace iw::kernels {
+
+constexpr int kStepChunks = 8;  // one step of a matrix product takes this many chunks from each row
+constexpr int kStepBytes = kChunkBytes * kStepChunks;
+constexpr int kColumnUnit = 32;  // tiles and packed weights are a multiple of this wide
+constexpr int kMostStages = 4;
+constexpr int kNarrowWidth = 8;  // positions side by side in one warp's tile of a narrow product
+constexpr int kNarrowWarps = 4;
+constexpr int kProductTile = 64;
+
+constexpr int narrow_height(int columns) {
+  return columns == 32 ? 4 : 8;
+}
+
+/// Where a column's weights lie in a tile, so that each thread has four neighbouring channels: see `vector_of`.
+template <typename Index>
+constexpr Index packed_row(Index column) {
+  return column / 16 * 16 + column % 4 / 2 * 8 + column % 16 / 4 * 2 + column % 2;
+}
+
+/// Tiles that are rectangles of an image, and the patch of input under each.
+struct Patch {
+  Divisor tile_width;  // a multiple of 8
+  std::uint32_t tile_height = 0;
+  Divisor across;
+  Divisor down;
+  Divisor width;
+  std::uint32_t pixels = 0;
+};
+
+/// A convolution as a matrix product: a row for each window position, a column for each output channel.
+/// A transposed one has `phases` columns for each channel, which land on neighbouring pixels.
+struct GemmArguments {
+  const void* input = nullptr;
+  const void* weights = nullptr;
+  const float* bias = nullptr;  // for each channel, padded
+  float* partials = nullptr;  // [split][row][group][column], when the sum is split between blocks
+  std::uint32_t pitch = 0;
+  Slide y;
+  Slide x;
+  bool pointwise = false;  // row i is pixel i
+  bool has_gaps = false;   // see `PackArguments`
+  std::uint32_t rows = 0;
+  Divisor positions_y;
+  Divisor positions_x;
+
+  Divisor run;  // chunks of one tap that lie together in a row
+  Divisor taps;
+  Divisor taps_x;
+  std::uint32_t chunks = 0;
+  std::uint32_t steps = 0;
+
+  std::uint32_t groups = 1;
+  std::uint32_t group_inputs = 0;
+  Divisor group_outputs;
+  Divisor columns;  // of one group
+
+  std::uint32_t phases = 1;
+  std::uint32_t phases_y = 1;
+  Divisor phases_x;
+  int crop_y = 0;
+  int crop_x = 0;
+
+  Divisor tiles;  // across all groups
+  Divisor group_tiles;
+  Divisor row_vectors;
+  std::uint32_t stages = 2;
+  std::uint32_t splits = 1;
+  std::uint32_t split_steps = 0;
+  Patch patch;
+  Epilogue epilogue;
+};
+
+/// Lays weights out as [group][step][row][swizzled chunk], so that a block copies its tile as it lies. Narrow groups are
+/// merged into wider ones, and a transposed convolution becomes a plain one with columns for each phase of its stride.
+/// That leaves gaps, which hold -0. No real weight does.
+struct PackArguments {
+  const void* weights = nullptr;
+  void* packed = nullptr;
+  i64 strides[5] = {};  // group, output, input, y, x
+  i64 count = 0;
+  Type type = Type::kFloat;
+  bool tf32 = false;
+  bool transposed = false;
+  Slide y;  // `size` is the number of taps in the product
+  Slide x;
+  u32 groups = 1;  // these three are the model's
+  u32 inputs = 0;
+  u32 outputs = 0;
+  u32 group_inputs = 0;  // the rest are the product's
+  u32 group_outputs = 0;
+  u32 columns = 0;
+  u32 run = 0;
+  u32 steps = 0;
+};
+
+/// Rows of a batch of matrices, at any strides.
+struct Matrices {
+  const void* data = nullptr;
+  i64 strides[4] = {};  // image, y, row, and along the row
+  u32 rows = 0;
+  bool in_chunks = false;  // rows are contiguous and aligned
+};
+
+/// Multiplies each row of `left` by each row of `right`.
+struct ProductArguments {
+  Matrices left;
+  Matrices right;
+  u32 depth = 0;
+  Divisor column_tiles;
+  Divisor row_tiles;
+  Divisor height;
+  Epilogue epilogue;
+};
+
+}  // namespace iw::kernels
+// NOLINTEND(*-avoid-c-arrays)

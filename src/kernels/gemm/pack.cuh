@@ -1,0 +1,52 @@
+#pragma once
+
+#include "kernels/common/fragments.cuh"
+#include "kernels/common/general.cuh"
+#include "kernels/gemm/arguments.hpp"
+
+namespace iw::kernels {
+
+/// The model's tap that a tap of the product holds at that phase, or -1.
+IW_DEVICE int original_tap(const PackArguments& a, const Slide& slide, u32 tap, u32 phase) {
+  if (!a.transposed) return static_cast<int>(tap);
+  const int reach = (slide.size - 1 - static_cast<int>(tap)) * slide.stride + static_cast<int>(phase);
+  return reach < slide.kernel ? reach : -1;
+}
+
+IW_DEVICE void pack(const PackArguments& a) {
+  await_inputs();
+  const u32 elements = kChunkBytes / bytes_of(a.type);
+  for_each_index(a.count, [&](i64 index) {
+    const auto place = static_cast<u32>(index & (elements * kStepChunks - 1));
+    auto line = static_cast<u32>(a.type == Type::kHalf ? index / 64 : index / 32);
+    const u32 row = line % a.columns;
+    line /= a.columns;
+    const u32 group = line / a.steps;
+    const u32 chunk = line % a.steps * kStepChunks + (place / elements ^ row % 8);
+    const u32 taps = a.y.size * a.x.size;
+    const u32 tap = chunk / a.run % taps;
+    const u32 channel = (chunk / a.run / taps * a.run + chunk % a.run) * elements + place % elements;
+
+    const u32 column = row / 16 * 16 + row % 8 / 2 * 4 + row % 16 / 8 * 2 + row % 2;  // undoes `packed_row`
+    const u32 phase = column / a.group_outputs;
+    const u32 output = group * a.group_outputs + column % a.group_outputs;
+    const u32 own_group = output / a.outputs;
+    const u32 input = group * a.group_inputs + channel - own_group * a.inputs;
+    const int y = original_tap(a, a.y, tap / a.x.size, phase / a.x.stride);
+    const int x = original_tap(a, a.x, tap % a.x.size, phase % a.x.stride);
+    const u32 phases = a.transposed ? a.y.stride * a.x.stride : 1;
+
+    float weight = -0.0F;
+    if (channel < a.group_inputs && phase < phases && own_group < a.groups && input < a.inputs && y >= 0 && x >= 0) {
+      weight = load_real(a.weights,
+                         own_group * a.strides[0] + output % a.outputs * a.strides[1] + input * a.strides[2] +
+                             y * a.strides[3] + x * a.strides[4],
+                         a.type);
+      if (a.tf32) weight = same_bits<float>(to_tf32(same_bits<u32>(weight)));
+      if (same_bits<u32>(weight) == 0x80000000U) weight = 0;
+    }
+    store_real(a.packed, index, a.type, weight);
+  });
+}
+
+}  // namespace iw::kernels

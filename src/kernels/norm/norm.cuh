@@ -1,0 +1,165 @@
+#pragma once
+
+#include "kernels/common/walk.cuh"
+#include "kernels/norm/arguments.hpp"
+
+namespace iw::kernels {
+
+/// Joins `value` over each `team` neighbouring threads. Every thread of the block calls it.
+template <typename Join>
+IW_DEVICE float join_team(float value, u32 team, Join join) {
+  for (u32 mask = min(team, 32U) / 2; mask > 0; mask /= 2) value = join(value, __shfl_xor_sync(~0U, value, mask));
+  if (team <= 32) return value;
+  auto* const warps = reinterpret_cast<float*>(shared_bytes());
+  __syncthreads();
+  if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = value;
+  __syncthreads();
+  const u32 first = (threadIdx.x & ~(team - 1)) / 32;
+  value = warps[first];
+  for (u32 warp = 1; warp < team / 32; ++warp) value = join(value, warps[first + warp]);
+  return value;
+}
+
+IW_DEVICE float sum_team(float value, u32 team) {
+  return join_team(value, team, [](float a, float b) { return a + b; });
+}
+
+/// A row that fits in its team's registers is read once.
+template <int kCount>
+IW_DEVICE void normalise_rows(const RowArguments& a) {
+  const Epilogue& e = a.epilogue;
+  const u32 lane = threadIdx.x & (a.team - 1);
+  u32 image = blockIdx.x * (blockDim.x / a.team) + threadIdx.x / a.team;
+  const bool exists = image < a.rows;
+  const u32 x = peel(image, a.width);
+  const u32 y = peel(image, a.height);
+  const u32 span = a.team * kCount * 4;
+  const bool cached = e.padded <= span;
+  float4 values[kCount];
+  Site sites[kCount];
+  const auto load = [&](u32 first) {
+    IW_EACH(i, kCount) {
+      const u32 channel = first + (i * a.team + lane) * 4;
+      sites[i] = {{image, y, x, channel}, channel, exists};
+    }
+    load_operand<false>(a.input, e.length, sites, values);
+  };
+  const auto for_each_element = [&](auto visit) {
+#pragma unroll 1
+    for (u32 first = 0; first < e.length; first += span) {
+      if (!cached) load(first);
+      IW_EACH(i, kCount) {
+        const int left = static_cast<int>(e.length - sites[i].along);
+        if (left > 0) visit(values[i].x);
+        if (left > 1) visit(values[i].y);
+        if (left > 2) visit(values[i].z);
+        if (left > 3) visit(values[i].w);
+      }
+    }
+  };
+
+  await_inputs();
+  if (cached) {
+    load(0);
+    prefetch_sources(e, sites);
+  }
+  const auto length = static_cast<float>(e.length);
+  const bool softmax = a.norm == RowNorm::kSoftmax || a.norm == RowNorm::kLogSoftmax;
+  float centre = softmax ? -INFINITY : 0;
+  float spread = 0;
+  if (softmax) {
+    for_each_element([&](float v) { centre = fmaxf(centre, v); });
+    centre = join_team(centre, a.team, [](float p, float q) { return fmaxf(p, q); });
+    for_each_element([&](float v) { spread += __expf(v - centre); });
+  } else {
+    if (a.norm == RowNorm::kStandardise) {
+      for_each_element([&](float v) { centre += v; });
+      centre = sum_team(centre, a.team) / length;
+    }
+    for_each_element([&](float v) { spread = fmaf(v - centre, v - centre, spread); });
+  }
+  spread = sum_team(spread, a.team);
+  const float factor = a.norm == RowNorm::kLogSoftmax ? logf(spread) : 1 / (softmax ? spread : sqrtf(spread / length + a.epsilon));
+
+#pragma unroll 1
+  for (u32 first = 0; first < e.padded; first += span) {
+    if (!cached) load(first);
+    if (a.norm == RowNorm::kSoftmax) {
+      transform(values, [&](float v) { return __expf(v - centre) * factor; });
+    } else if (softmax) {
+      transform(values, [&](float v) { return v - centre - factor; });
+    } else {
+      transform(values, [&](float v) { return (v - centre) * factor; });
+    }
+    finish(e, values, sites);
+  }
+}
+
+template <typename T>
+IW_DEVICE void sum_moments(const MomentArguments& a) {
+  constexpr int kTogether = 8;
+  constexpr u32 kStep = kBlockThreads / kMomentLanes;
+  auto* const warp_sums = reinterpret_cast<float4*>(shared_bytes());
+  u32 image = blockIdx.x;
+  const u32 part = peel(image, a.parts);
+  const u32 lane = threadIdx.x % kMomentLanes;
+  const u32 channel = (blockIdx.y * kMomentLanes + lane) * 4;
+  const bool works = channel < a.channels;
+  const u32 begin = image * a.pixels + part * a.part_pixels;
+  const u32 end = works ? min(begin + a.part_pixels, (image + 1) * a.pixels) : 0;
+  await_inputs();
+  const float4 pivot = works ? load_pixel<T>(a.input, a.pitch, image * a.pixels + a.pivot, channel) : splat(0);
+  float4 sums[2] = {splat(0), splat(0)};
+  for (u32 first = begin + threadIdx.x / kMomentLanes; first < end; first += kTogether * kStep) {
+    float4 values[kTogether];
+    IW_EACH(i, kTogether) {
+      values[i] = first + i * kStep < end ? load_pixel<T>(a.input, a.pitch, first + i * kStep, channel) : pivot;
+    }
+    IW_EACH(i, kTogether) {
+      const float4 apart = multiply_add(pivot, splat(-1), values[i]);
+      sums[0] = sums[0] + apart;
+      sums[1] = multiply_add(apart, apart, sums[1]);
+    }
+  }
+  IW_EACH(i, 2) {
+    sums[i] = sum_lanes(sums[i], kMomentLanes);
+    if (threadIdx.x % 32 < kMomentLanes) warp_sums[(threadIdx.x / 32 * 2 + i) * kMomentLanes + lane] = sums[i];
+  }
+  __syncthreads();
+  if (threadIdx.x >= 2 * kMomentLanes || !works) return;
+  float4 total = splat(0);
+  IW_EACH(warp, kBlockThreads / 32) total = total + warp_sums[warp * 2 * kMomentLanes + threadIdx.x];
+  store4(a.partials + (std::size_t{blockIdx.x} * 2 + threadIdx.x / kMomentLanes) * a.channels + channel, total);
+}
+
+/// A block for each group of each image.
+template <typename T>
+IW_DEVICE void join_moments(const MomentArguments& a) {
+  u32 image = blockIdx.x;
+  const u32 first = peel(image, a.groups) * a.group_channels.value;
+  const T* const pivots = static_cast<const T*>(a.input) + std::size_t{image * a.pixels + a.pivot} * a.pitch + first;
+  const auto sum_parts = [&](auto term) {
+    float total = 0;
+    for (u32 i = threadIdx.x; i < a.parts.value * a.group_channels.value; i += blockDim.x) {
+      u32 part = i;
+      const u32 channel = peel(part, a.group_channels);
+      const float* const sums = a.partials + std::size_t{image * a.parts.value + part} * 2 * a.channels + first + channel;
+      const auto pixels = static_cast<float>(min(a.part_pixels, a.pixels - part * a.part_pixels));
+      total += term(sums[0], sums[a.channels], load1(pivots + channel), pixels);
+    }
+    return sum_team(total, blockDim.x) / (static_cast<float>(a.pixels) * static_cast<float>(a.group_channels.value));
+  };
+  await_inputs();
+  const float mean = sum_parts([](float sum, float, float pivot, float pixels) { return fmaf(pivot, pixels, sum); });
+  const float variance = sum_parts([mean](float sum, float squares, float pivot, float pixels) {
+    return fmaf(pivot - mean, fmaf(pivot - mean, pixels, 2 * sum), squares);
+  });
+  const float inverse = 1 / sqrtf(larger(variance, 0) + a.epsilon);
+  for (u32 channel = first + threadIdx.x; channel < first + a.group_channels.value; channel += blockDim.x) {
+    const float scale = a.gains[channel] * inverse;
+    a.scales[std::size_t{image} * a.channels + channel] = scale;
+    a.shifts[std::size_t{image} * a.channels + channel] = fmaf(-mean, scale, a.biases[channel]);
+  }
+}
+
+}  // namespace iw::kernels

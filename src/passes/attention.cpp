@@ -1,0 +1,218 @@
+// Finds softmax(mask(scale q k + biases)) v, among whatever casts and regroupings of heads an exporter adds.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "kernels/attention/arguments.hpp"
+#include "passes/passes.hpp"
+
+namespace iw::passes {
+namespace {
+
+constexpr int kLongestChain = 16;
+
+/// Adds `like`'s node again, on another input.
+Ref view_like(Ref like, Ref x) {
+  return like.graph().add(like->producer->op, {x}, like.type(), like.dims());
+}
+
+/// A cast between reals, or a reshape of the leading axes.
+bool is_transparent(Ref x) {
+  if (is(x, Opcode::kCast)) return is_narrow_real(x.type()) && is_narrow_real(x.input(0).type());
+  if (!x.made_by<Reshape>() || x.rank() < 2 || x.input(0).rank() < 2) return false;
+  const Sizes& sizes = *x.graph().sizes;
+  return sizes.same(x.dim(-1), x.input(0).dim(-1)) && sizes.same(x.dim(-2), x.input(0).dim(-2));
+}
+
+/// x as a value times a number.
+std::optional<std::pair<Ref, double>> as_scaled(Ref x) {
+  auto found = with_number(x, Opcode::kMul);
+  if (const auto divided = with_number(x, Opcode::kDiv)) found = {divided->first, 1 / divided->second};
+  return found && std::isnormal(static_cast<float>(found->second)) ? found : std::nullopt;
+}
+
+Ref unscaled(Ref x, double& scale, int depth = 0) {
+  if (!is_private(x) || depth > kLongestChain) return x;
+  if (const auto scaled = as_scaled(x)) {
+    scale *= scaled->second;
+    return unscaled(scaled->first, scale, depth + 1);
+  }
+  if (!is_view(x->producer->op)) return x;
+  const Ref inner = unscaled(x.input(0), scale, depth + 1);
+  return inner == x.input(0) ? x : view_like(x, inner);
+}
+
+class Match {
+ public:
+  explicit Match(Ref y) : y_(y), heads_(y.dims().begin(), y.dims().end() - 2) {}
+
+  bool find() {
+    Ref weights = through(y_.input(0));
+    const bool guarded = is(weights, Opcode::kWhere) && is_private(weights) && uniform_number(weights.input(1)) == 0;
+    if (guarded) {  // Where(IsNaN(p), 0, p)
+      const Ref test = weights.input(0);
+      weights = weights.input(2);
+      const auto negated = with_number(test, Opcode::kEqual);
+      if (!negated || negated->second != 0 || !is(negated->first, Opcode::kEqual) || negated->first.input(0) != weights ||
+          negated->first.input(1) != weights || weights->readers != 3 || test->readers != 1) {
+        return false;
+      }
+      op_.zeroes_nan = true;
+      if (is_transparent(weights)) weights = through(weights.input(0));
+    }
+    const auto* const softmax = weights.made_by<Normalise>();
+    return softmax != nullptr && softmax->norm == kernels::RowNorm::kSoftmax && weights->readers == (guarded && weights->readers > 1 ? 3 : 1) &&
+           weights->producer->when == y_.graph().when && walk(weights.input(0));
+  }
+
+  Ref build(bool tf32) {
+    const Ref values = y_.input(1);
+    const Type type = values.type();
+    const auto fits = [&](Dim length) { return length.known() && length != 0 && length.value() * bytes_of(type) <= kernels::kLongestHeadBytes; };
+    if (product_.type() != type || (type == Type::kFloat && !tf32) || !fits(values.dim(-1)) || !fits(product_.input(0).dim(-1))) return {};
+    if (std::ssize(heads_) > kernels::kHeadAxes) heads_ = {product(heads_)};
+
+    double scale = scale_;
+    Ref queries = unscaled(product_.input(0), scale);
+    const Ref keys = unscaled(product_.input(1), scale);
+    if (!std::isnormal(static_cast<float>(scale))) return {};
+    op_.scale = static_cast<float>(scale);
+    queries = by_head(queries);
+    for (const Ref factor : factors_) queries = queries * cast(by_head(factor), type);
+    Ref bias;
+    for (const Ref term : biases_) bias = bias ? widen(bias) + widen(by_head(term)) : by_head(term);
+    if (bias && bias.type() == Type::kBfloat16) bias = widen(bias);
+
+    const Ref made = y_.graph().add(op_, {queries, by_head(move_axis(keys, keys.rank() - 1, keys.rank() - 2)), by_head(values), bias, mask_ ? by_head(mask_) : Ref()},
+                                    type, by_head_dims(y_));
+    return reshape(made, y_.dims());
+  }
+
+ private:
+  Ref through(Ref x) {
+    for (; is_private(x) && is_transparent(x); x = x.input(0)) {
+      if (x.input(0).rank() - 2 > std::ssize(heads_)) heads_.assign(x.input(0).dims().begin(), x.input(0).dims().end() - 2);
+    }
+    return x;
+  }
+
+  /// Whether x leads to a product, by work that `walk` might take.
+  static bool holds_scores(Ref x, int depth = 0) {
+    if (!is_private(x) || depth > 5) return false;
+    if (x.made_by<MatMul>()) return true;
+    if (!x.made_by<Elementwise>() && !is_transparent(x)) return false;
+    return std::ranges::any_of(x->producer->inputs, [depth](Ref input) { return holds_scores(input, depth + 1); });
+  }
+
+  /// The input of x that is the scores, at their full size.
+  static int scores_in(Ref x) {
+    const auto same = [&](Dim a, Dim b) { return x.graph().sizes->same(a, b); };
+    for (std::size_t i = 0; i < x->producer->inputs.size(); ++i) {
+      if (holds_scores(x.input(i)) && std::ranges::equal(x.input(i).dims(), x.dims(), same)) return static_cast<int>(i);
+    }
+    return -1;
+  }
+
+  /// From the softmax back: a mask, then biases, then scales.
+  bool walk(Ref x) {
+    for (int step = 0; step < kLongestChain; ++step) {
+      x = through(x);
+      if (!is_private(x)) return false;
+      if (x.made_by<MatMul>()) return static_cast<bool>(product_ = x);
+      const int side = x.made_by<Elementwise>() ? scores_in(x) : -1;
+      if (side < 0) return false;
+      if (const auto scaled = as_scaled(x)) {
+        scale_ *= scaled->second;
+      } else if (is(x, Opcode::kAdd) && factors_.empty()) {
+        biases_.push_back(broadcast_to(x.input(1 - side) * scale_, x.dims()));
+      } else if (is(x, Opcode::kMul) && (x.input(1 - side).rank() == 0 || x.input(1 - side).dim(-1) == 1)) {
+        Dims dims = x.dims();
+        dims.back() = 1;
+        factors_.push_back(broadcast_to(x.input(1 - side), dims));
+      } else if (is(x, Opcode::kWhere) && side > 0 && !mask_ && factors_.empty() && biases_.empty() && uniform_number(x.input(3 - side))) {
+        op_.keeps_where_set = side == 1;
+        op_.fill = static_cast<float>(*uniform_number(x.input(3 - side)) * scale_);
+        mask_ = broadcast_to(x.input(0), x.dims());
+      } else {
+        return false;
+      }
+      x = x.input(side);
+    }
+    return false;
+  }
+
+  [[nodiscard]] Dims by_head_dims(Ref x) const {
+    Dims dims = heads_;
+    dims.insert(dims.end(), {x.dim(-2), x.dim(-1)});
+    return dims;
+  }
+  [[nodiscard]] Ref by_head(Ref x) const { return reshape(x, by_head_dims(x)); }
+
+  Ref y_;
+  Dims heads_;  // the finest leading dimensions on the way
+  Attention op_;
+  Ref product_;
+  double scale_ = 1;
+  std::vector<Ref> factors_;  // that are the same for every key
+  std::vector<Ref> biases_;
+  Ref mask_;
+};
+
+/// The product with weights that x is a view of, if only views read it.
+Ref projection_behind(Ref x) {
+  while (x->producer != nullptr && x->readers == 1 && (is_view(x->producer->op) || x.made_by<Concat>())) x = x->producer->inputs.back();
+  const bool movable = x.made_by<Linear>() && x->producer->when == 1 && (!x.input(2) || x.input(2)->fixed) && x.input(1)->fixed;
+  // Each part of a merged product must begin a chunk.
+  return movable && x.dim(-1).value() * bytes_of(x.type()) % kernels::kChunkBytes == 0 ? x : Ref();
+}
+
+}  // namespace
+
+void fuse_attention(Graph& graph, const Options& options) {
+  graph.rewrite([&](const Node& node) -> Ref {
+    if (!std::holds_alternative<MatMul>(node.op)) return {};
+    Match match(node.outputs.front());
+    return match.find() ? match.build(options.tf32) : Ref();
+  });
+}
+
+void merge_projections(Graph& graph, const Options& /*options*/) {
+  struct Siblings {
+    std::vector<Ref> members;
+    Ref merged{};
+  };
+  std::map<int, Siblings> by_input;
+  std::map<const Node*, Siblings*> groups;
+  for (const Node* node : graph.nodes) {
+    for (std::size_t i = 0; std::holds_alternative<Attention>(node->op) && i < 3; ++i) {
+      const Ref member = projection_behind(node->inputs[i]);
+      if (!member || groups.contains(member->producer)) continue;
+      Siblings& siblings = by_input[member.input(0)->id];
+      siblings.members.push_back(member);
+      groups[member->producer] = &siblings;
+    }
+  }
+  graph.rewrite([&](const Node& node) -> Ref {
+    const auto found = groups.find(&node);
+    if (found == groups.end() || found->second->members.size() < 2) return {};
+    Siblings& siblings = *found->second;
+    const Ref x = node.inputs[0];
+    std::vector<Ref> weights;
+    std::vector<Ref> biases;
+    Dim first = 0;
+    Dim width = 0;
+    for (const Ref member : siblings.members) {
+      if (member->producer == &node) first = width;
+      width = width + member.dim(-1);
+      weights.push_back(member.input(1));
+      biases.push_back(member.input(2) ? member.input(2) : filled(graph, Type::kFloat, 0, {member.dim(-1)}));
+    }
+    Dims dims = node.outputs.front().dims();
+    dims.back() = width;
+    if (!siblings.merged) siblings.merged = graph.add(Linear{}, {x, concat(weights, 1), concat(biases, 0)}, x.type(), dims);
+    return slice(siblings.merged, x.rank() - 1, first, node.outputs.front().dim(-1));
+  });
+}
+
+}  // namespace iw::passes

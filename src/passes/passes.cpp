@@ -1,0 +1,116 @@
+#include "passes/passes.hpp"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+namespace iw::passes {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Graph&, const Options&);
+};
+
+constexpr auto kPasses = std::to_array<Pass>({
+    {"drop_idle_work", drop_idle_work},
+    {"fuse_norms", fuse_norms},
+    {"fuse_attention", fuse_attention},  // before its scales are folded away
+    {"fold_padding", fold_padding},
+    {"fold_constants_into_weights", fold_constants_into_weights},
+    {"merge_projections", merge_projections},  // once each has its bias
+});
+
+bool is_discontinuous(Opcode op, Type result) {
+  return is_comparison(op) || (op >= Opcode::kSign && op <= Opcode::kRound) || op == Opcode::kMod ||
+         op == Opcode::kRemainder || op == Opcode::kBitCast || (op == Opcode::kCast && !is_real(result));
+}
+
+/// x, if the parts from `first` on are all of it in order. Moves `first` past them.
+Ref rejoined(const std::vector<Ref>& parts, int axis, std::size_t& first) {
+  const Ref whole = parts[first].made_by<Slice>() ? parts[first].input(0) : Ref();
+  Dim covered = 0;
+  for (std::size_t next = first; whole && next < parts.size(); ++next) {
+    const auto* const part = parts[next].made_by<Slice>();
+    Dims dims = whole.dims();
+    dims[axis] = parts[next].dim(axis);
+    if (part == nullptr || parts[next].input(0) != whole || parts[next].dims() != dims || part->starts[axis] != covered ||
+        std::ranges::count(part->steps, 1) != whole.rank()) {
+      break;
+    }
+    covered = covered + dims[axis];
+    if (covered != whole.dim(axis)) continue;
+    first = next + 1;
+    return whole;
+  }
+  return parts[first++];
+}
+
+Ref simplest(const Node& node) {
+  const Ref y = node.outputs.empty() ? Ref() : node.outputs.front();
+  if (const auto* joined = std::get_if<Concat>(&node.op)) {
+    std::vector<Ref> parts;
+    for (std::size_t next = 0; next < node.inputs.size();) parts.push_back(rejoined(node.inputs, joined->axis, next));
+    return parts.size() < node.inputs.size() ? concat(parts, joined->axis) : Ref();
+  }
+  if (is(y, Opcode::kCast) && is(y.input(0), Opcode::kCast)) {
+    const Ref x = y.input(0).input(0);
+    if (is_narrow_real(x.type()) && y.input(0).type() == Type::kFloat && x.type() == y.type()) return x;
+  }
+  if (is(y, Opcode::kWhere)) {
+    if (const auto truth = uniform_number(y.input(0))) return broadcast_to(y.input(*truth != 0 ? 1 : 2), y.dims());
+  }
+  for (const auto& [op, neutral] : {std::pair(Opcode::kMul, 1), {Opcode::kDiv, 1}, {Opcode::kAdd, 0}}) {
+    if (const auto found = with_number(y, op); found && found->second == neutral) return found->first;
+  }
+  return {};
+}
+
+}  // namespace
+
+bool is(Ref x, Opcode op) {
+  return x.made_by<Elementwise>() != nullptr && x.made_by<Elementwise>()->op == op;
+}
+
+bool is_private(Ref x) {
+  return x->readers == 1 && x->producer != nullptr && x->producer->when == x.graph().when;
+}
+
+std::optional<double> number_beside(Ref x, Ref result) {
+  const auto same = [&](Dim a, Dim b) { return x.graph().sizes->same(a, b); };
+  const Ref other = result.input(result.input(0) == x ? 1 : 0);
+  return std::ranges::equal(other.dims(), result.dims(), same) ? uniform_number(x) : std::nullopt;
+}
+
+std::optional<std::pair<Ref, double>> with_number(Ref x, Opcode op) {
+  if (!is(x, op)) return std::nullopt;
+  if (const auto number = number_beside(x.input(1), x)) return std::pair(x.input(0), *number);
+  const auto number = op != Opcode::kDiv ? number_beside(x.input(0), x) : std::nullopt;
+  return number ? std::optional(std::pair(x.input(1), *number)) : std::nullopt;
+}
+
+std::vector<bool> find_exact_values(const Graph& graph) {
+  std::vector<bool> exact(graph.value_count());
+  for (const Node* node : std::views::reverse(graph.nodes)) {
+    const auto* const work = std::get_if<Elementwise>(&node->op);
+    if (work == nullptr && !is_view(node->op) && !std::holds_alternative<Concat>(node->op)) continue;
+    const Ref y = node->outputs.front();
+    if (!exact[y->id] && (work == nullptr || !is_discontinuous(work->op, y.type()))) continue;
+    for (const Ref input : node->inputs) exact[input->id] = true;
+  }
+  return exact;
+}
+
+void drop_idle_work(Graph& graph, const Options& /*options*/) {
+  graph.rewrite(simplest);
+}
+
+void optimise(Graph& graph, const Options& options) {
+  if (options.observe) options.observe("import", graph);
+  for (const Pass& pass : kPasses) {
+    pass.run(graph, options);
+    if (options.observe) options.observe(pass.name, graph);
+  }
+}
+
+}  // namespace iw::passes

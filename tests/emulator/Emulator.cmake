@@ -1,0 +1,15 @@
+# indwell_add_emulator(<target>): compiles the engine's kernels into it, as C++.
+function(indwell_add_emulator target)
+  file(GLOB families CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/kernels/*/*.cu")
+  foreach(family IN LISTS families)
+    cmake_path(GET family STEM name)
+    set(source "${CMAKE_CURRENT_BINARY_DIR}/emulated/${name}.cpp")
+    file(CONFIGURE OUTPUT "${source}" CONTENT "#include \"emulator/cuda.hpp\"\n#include \"kernels/${name}/${name}.cu\"\n")
+    # A GPU faults on a misaligned vector, where a CPU may not.
+    set(options -O1 -g0 -fno-strict-aliasing -Wno-unknown-pragmas -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+    set_source_files_properties("${source}" PROPERTIES COMPILE_OPTIONS "${options}")
+    target_sources(${target} PRIVATE "${source}")
+  endforeach()
+  target_sources(${target} PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/block.cpp")
+  target_compile_definitions(${target} PRIVATE INDWELL_EMULATOR)
+endfunction()
