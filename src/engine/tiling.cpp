@@ -19,7 +19,7 @@ bool suits_patches(const GemmArguments& a) {
 }
 
 /// What a tiling comes to for one product.
-struct Plan {
+struct Outline {
   u32 row_tiles = 0;
   u32 split_steps = 0;
   u32 splits = 0;
@@ -30,7 +30,7 @@ struct Plan {
 };
 
 /// Takes the rectangle that loads and multiplies least.
-void shape_patch(const GemmArguments& a, u32 rows, Plan& plan) {
+void shape_patch(const GemmArguments& a, u32 rows, Outline& outline) {
   const u32 images = a.rows / (a.positions_y.value * a.positions_x.value);
   double least = std::numeric_limits<double>::infinity();
   for (u32 width = 8; width <= rows; width *= 2) {
@@ -39,35 +39,35 @@ void shape_patch(const GemmArguments& a, u32 rows, Plan& plan) {
     const u32 pixels = patch_width * (rows / width + (a.y.kernel - 1) * a.y.dilation);
     if (const double cost = tiles * (4.0 * rows + pixels); cost < least) {
       least = cost;
-      plan = {.row_tiles = tiles, .tile_width = width, .patch_width = patch_width, .patch_pixels = pixels};
+      outline = {.row_tiles = tiles, .tile_width = width, .patch_width = patch_width, .patch_pixels = pixels};
     }
   }
 }
 
-Plan plan_of(const GemmArguments& a, const Tiling& t) {
-  Plan plan{.row_tiles = divide_up(a.rows, t.rows)};
-  if (t.patch()) shape_patch(a, t.rows, plan);
+Outline outline_of(const GemmArguments& a, const Tiling& t) {
+  Outline outline{.row_tiles = divide_up(a.rows, t.rows)};
+  if (t.patch()) shape_patch(a, t.rows, outline);
   const u32 unit = t.patch() ? a.taps.value : 1;
-  plan.split_steps = divide_up(a.steps / unit, t.splits) * unit;
-  plan.splits = divide_up(a.steps, plan.split_steps);
-  const u32 stages = std::min(t.stages, plan.split_steps);
-  const u32 input_rows = t.patch() ? (plan.split_steps > unit ? 2 : 1) * plan.patch_pixels : stages * t.rows;
-  plan.shared_bytes = (stages * t.columns + input_rows) * kStepBytes;
-  return plan;
+  outline.split_steps = divide_up(a.steps / unit, t.splits) * unit;
+  outline.splits = divide_up(a.steps, outline.split_steps);
+  const u32 stages = std::min(t.stages, outline.split_steps);
+  const u32 input_rows = t.patch() ? (outline.split_steps > unit ? 2 : 1) * outline.patch_pixels : stages * t.rows;
+  outline.shared_bytes = (stages * t.columns + input_rows) * kStepBytes;
+  return outline;
 }
 
-std::int64_t blocks_of(const GemmArguments& a, const Tiling& t, const Plan& plan) {
-  return std::int64_t{plan.row_tiles} * divide_up(a.columns.value, t.columns) * a.groups * plan.splits;
+std::int64_t blocks_of(const GemmArguments& a, const Tiling& t, const Outline& outline) {
+  return std::int64_t{outline.row_tiles} * divide_up(a.columns.value, t.columns) * a.groups * outline.splits;
 }
 
 /// Microseconds. The constants are a least-squares fit to sweeps of every tiling on an H200.
 double estimate(const GemmArguments& a, Math math, const Tiling& t, const Limits& gpu) {
   if (t.method == Method::kNarrow) return estimate_narrow(a, math, t, gpu);
-  const Plan plan = plan_of(a, t);
+  const Outline outline = outline_of(a, t);
   const double rows = t.rows / 64.0;
   const double columns = t.columns / 32.0;
   // What a step takes of a multiprocessor, and how long it takes a block that is alone there.
-  const double patch_rows = plan.patch_pixels / 64.0 / a.taps.value;
+  const double patch_rows = outline.patch_pixels / 64.0 / a.taps.value;
   const double loading = t.patch() ? 0.164 * patch_rows + 0.062 * rows : (a.pointwise ? 0.105 : 0.151) * rows;
   // Plain arithmetic was not swept: its figure is the multiprocessor's peak rate.
   const double work = loading + (math == Math::kFloat ? 0.3 : 0.028) * rows * columns;
@@ -77,16 +77,16 @@ double estimate(const GemmArguments& a, Math math, const Tiling& t, const Limits
   const auto wave = [&](std::int64_t blocks) {
     const auto n = static_cast<double>(blocks);
     const double starting_and_storing = longer(2.08 + 0.1 * columns, 0.244 * n * rows * columns);
-    return blocks == 0 ? 0 : plan.split_steps * longer(latency, n * work) + starting_and_storing;
+    return blocks == 0 ? 0 : outline.split_steps * longer(latency, n * work) + starting_and_storing;
   };
 
-  const std::int64_t turns = divide_up<std::int64_t>(blocks_of(a, t, plan), gpu.multiprocessors);
+  const std::int64_t turns = divide_up<std::int64_t>(blocks_of(a, t, outline), gpu.multiprocessors);
   const std::int64_t resident =
-      std::min((gpu.shared_memory_cap + kReservedBytes) / (plan.shared_bytes + kReservedBytes),
+      std::min((gpu.shared_memory_cap + kReservedBytes) / (outline.shared_bytes + kReservedBytes),
                (t.columns == kColumnUnit ? 384 : 256) / t.rows);
   const std::int64_t waves = turns / resident;
   const double sums = 1e-6 * a.rows * a.columns.value * a.groups;
-  const double joining = plan.splits > 1 ? 0.52 + plan.splits * (0.97 * sums + 0.027) : 0;
+  const double joining = outline.splits > 1 ? 0.52 + outline.splits * (0.97 * sums + 0.027) : 0;
   return static_cast<double>(waves) * wave(resident) + wave(turns % resident) + joining;
 }
 
@@ -108,13 +108,13 @@ std::vector<Tiling> tilings(const GemmArguments& product, const Limits& gpu) {
     for (const u32 splits : {1, 2, 3, 4, 8, 16}) {
       t.splits = splits;
       for (t.stages = 2; t.stages <= kMostStages && (!t.patch() || t.stages <= product.taps.value); ++t.stages) {
-        const Plan plan = plan_of(product, t);
-        if (splits > 1 && (plan.split_steps < 3 || blocks_of(product, t, plan) > 3 * gpu.multiprocessors)) return;
-        if (plan.splits == previous || plan.shared_bytes > gpu.shared_memory_cap) break;
-        all.push_back({t.rows, t.columns, t.stages, plan.splits, t.method});
-        if (t.stages > plan.split_steps) break;
+        const Outline outline = outline_of(product, t);
+        if (splits > 1 && (outline.split_steps < 3 || blocks_of(product, t, outline) > 3 * gpu.multiprocessors)) return;
+        if (outline.splits == previous || outline.shared_bytes > gpu.shared_memory_cap) break;
+        all.push_back({t.rows, t.columns, t.stages, outline.splits, t.method});
+        if (t.stages > outline.split_steps) break;
       }
-      previous = plan_of(product, t).splits;
+      previous = outline_of(product, t).splits;
     }
   };
   for (u32 columns = kColumnUnit; columns <= std::min(128U, product.columns.value); columns += kColumnUnit) {
@@ -141,22 +141,22 @@ Tiling choose_tiling(const GemmArguments& product, Math math, const Limits& gpu)
 }
 
 void emit_gemm(GemmArguments a, Math math, const Tiling& tiling, Emitter& emitter) {
-  if (tiling.method == Method::kNarrow) return emit_narrow(a, math, tiling, queue);
+  if (tiling.method == Method::kNarrow) return emit_narrow(a, math, tiling, emitter);
   a.group_tiles = divisor(divide_up(a.columns.value, tiling.columns));
   a.tiles = divisor(a.group_tiles.value * a.groups);
   a.row_vectors = divisor(a.groups * a.columns.value / 4);
   a.stages = tiling.stages;
-  const Plan plan = plan_of(a, tiling);
-  a.split_steps = plan.split_steps;
-  a.splits = plan.splits;
+  const Outline outline = outline_of(a, tiling);
+  a.split_steps = outline.split_steps;
+  a.splits = outline.splits;
   if (tiling.patch()) {
-    const u32 height = tiling.rows / plan.tile_width;
-    a.patch = {divisor(plan.tile_width),
+    const u32 height = tiling.rows / outline.tile_width;
+    a.patch = {divisor(outline.tile_width),
                height,
-               divisor(divide_up(a.positions_x.value, plan.tile_width)),
+               divisor(divide_up(a.positions_x.value, outline.tile_width)),
                divisor(divide_up(a.positions_y.value, height)),
-               divisor(plan.patch_width),
-               plan.patch_pixels};
+               divisor(outline.patch_width),
+               outline.patch_pixels};
   }
   const std::size_t vectors = std::size_t{a.rows} * a.row_vectors.value;
   if (a.splits > 1) a.partials = reinterpret_cast<float*>(emitter.workspace(a.splits * vectors * 4 * sizeof(float)));
@@ -164,9 +164,9 @@ void emit_gemm(GemmArguments a, Math math, const Tiling& tiling, Emitter& emitte
   const int width = static_cast<int>(tiling.columns / kColumnUnit) - 1;
   emitter.launch(gemm::kModule, variant(tiling.patch() ? gemm::Kernel::gemm_patch_32_f32 : gemm::Kernel::gemm_32_f32,
                        3 * width + static_cast<int>(math)),
-               {{counted(1.0 * plan.row_tiles * a.tiles.value), a.splits},
+               {{counted(1.0 * outline.row_tiles * a.tiles.value), a.splits},
                 {2 * tiling.rows},
-                std::max(plan.shared_bytes, spreading_bytes(blocks_of(a, tiling, plan), emitter.limits()))},
+                std::max(outline.shared_bytes, spreading_bytes(blocks_of(a, tiling, outline), emitter.limits()))},
                a);
   if (a.splits > 1) {
     emitter.launch(gemm::kModule, variant(gemm::Kernel::join_splits_f32, math == Math::kHalf ? 1 : 0),

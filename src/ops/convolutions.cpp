@@ -71,7 +71,7 @@ Dim slide(const Call& call, Window& window, Dim size, bool is_pool) {
 }
 
 /// Works out automatic padding, and returns the output's length.
-Dim spread(const Call& call, Window& window, Dim size, i64 extra, std::optional<i64> asked) {
+Dim spread(const Call& call, Window& window, Dim size, i64 extra, const i64* asked) {
   const Dim full = (size - 1) * window.stride + window.reach() + extra;
   if (!asked && auto_pad(call) < AutoPad::kSameUpper) return full - window.pad - window.pad_end;
   const Dim length = asked ? Dim(*asked) : size * window.stride;
@@ -159,7 +159,7 @@ Ref convolve(const Call& call, bool transposed) {
   if (!asked.empty() && asked.size() < kernel.size()) invalid("its output_shape has {} numbers, and needs {}", asked.size(), kernel.size());
   for (int axis = 0; axis < std::ssize(kernel); ++axis) {
     Window& window = convolution.windows[axis];
-    const auto length = asked.empty() ? std::nullopt : std::optional(asked[asked.size() - kernel.size() + axis]);
+    const i64* const length = asked.empty() ? nullptr : &asked[asked.size() - kernel.size() + axis];
     convolution.lengths.push_back(transposed ? spread(call, window, x.dim(axis + 2), extras[axis], length) : slide(call, window, x.dim(axis + 2), false));
   }
   const Ref bias = call.has_input(2) ? with_dims(widen(call.alike(2)), {groups * weights.dim(1)}, "its bias is {}, and should be {}") : Ref();

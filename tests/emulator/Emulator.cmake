@@ -6,7 +6,7 @@ function(indwell_add_emulator target)
     set(source "${CMAKE_CURRENT_BINARY_DIR}/emulated/${name}.cpp")
     file(CONFIGURE OUTPUT "${source}" CONTENT "#include \"emulator/cuda.hpp\"\n#include \"kernels/${name}/${name}.cu\"\n")
     # A GPU faults on a misaligned vector, where a CPU may not.
-    set(options -O1 -g0 -fno-strict-aliasing -Wno-unknown-pragmas -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+    set(options -O1 -g0 -fno-strict-aliasing -Wno-unknown-pragmas -Wno-unused-function -fsanitize=alignment -fsanitize-undefined-trap-on-error)
     set_source_files_properties("${source}" PROPERTIES COMPILE_OPTIONS "${options}")
     target_sources(${target} PRIVATE "${source}")
   endforeach()

@@ -11,7 +11,7 @@
 
 #define __device__
 #define __forceinline__ inline
-#define __noinline__ [[maybe_unused]]
+#define __noinline__
 #define __expf std::exp
 #define IW_DEFINE_KERNEL(name, Arguments, threads, blocks, body) \
   [[maybe_unused]] static const bool name##_added = emulator::add_kernel(  \
