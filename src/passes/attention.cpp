@@ -182,6 +182,8 @@ void merge_projections(Graph& graph, const Options& /*options*/) {
     std::vector<Ref> members;
     Ref merged{};
   };
+  // The first sibling's product reads the weights of them all, so those must be made before it.
+  std::ranges::stable_partition(graph.nodes, [](const Node* node) { return !node->outputs.empty() && node->outputs[0]->fixed; });
   std::map<int, Siblings> by_input;
   std::map<const Node*, Siblings*> groups;
   for (const Node* node : graph.nodes) {
