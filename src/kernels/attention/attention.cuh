@@ -141,13 +141,17 @@ class Attention {
       most = fmaxf(most, __shfl_xor_sync(~0U, most, 1));
       most = fmaxf(most, __shfl_xor_sync(~0U, most, 2));
       const float base = most == -INFINITY ? 0 : most;
-      const float shrink = __expf(most_[half] - base);
+      float shrink = __expf(most_[half] - base);
       most_[half] = most;
       totals_[half] *= shrink;
       IW_EACH(i, kKeys / 4) {
         float& score = scores[i / 2][2 * half + i % 2];
         score = __expf(score - base);
         totals_[half] += score;
+      }
+      if (totals_[half] != totals_[half]) {  // the total keeps it, and the sums then show only whether the values are finite
+        shrink = 0;
+        IW_EACH(i, kKeys / 4) scores[i / 2][2 * half + i % 2] = 0;
       }
       IW_EACH(i, kHead / 4) sums_[i / 2][2 * half + i % 2] *= shrink;
     }
@@ -191,13 +195,13 @@ class Attention {
       total += __shfl_xor_sync(~0U, total, 2);
       if (query(half) >= out.rows) continue;
       const bool zeros = (a_.zeroes_nan || a_.keys.rows == 0) && !(total > 0);
-      const float inverse = 1 / total;
+      const float inverse = zeros ? 0 : 1 / total;
       T* const row = static_cast<T*>(out.data) + origin(out, query(half));
       IW_EACH(i, kHead / 8) {
         const u32 along = i * 8 + lane() % 4 * 2;
         if (along >= out.length) continue;
         Pair pair;
-        IW_EACH(k, 2) store1(pair.elements + k, zeros ? 0 : sums_[i][2 * half + k] * inverse);
+        IW_EACH(k, 2) store1(pair.elements + k, sums_[i][2 * half + k] * inverse);
         if (out.in_chunks) {
           *reinterpret_cast<Pair*>(row + along) = pair;
         } else {
