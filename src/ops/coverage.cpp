@@ -106,15 +106,30 @@ bool passes_demand_on(const onnx::Node& node) {
   return node.domain.empty() && kFolded.contains(node.type);
 }
 
-/// For each name that is read on the host: whether directly. Names of all levels count as one, which at worst has an
-/// input read on the host that need not be.
+/// For each name that is read on the host: whether directly. A graph's names and its branches' count as one, which at
+/// worst has an input read on the host that need not be.
 using Demands = std::unordered_map<std::string_view, bool>;
 
-void find_demands(const onnx::Graph& graph, Demands& demands) {
+void pass_on(const Demands& known, const std::string& from, Demands& demands, const std::string& to) {
+  const auto found = known.find(from);
+  if (found == known.end() || to.empty()) return;
+  const bool direct = found->second;
+  demands[to] |= direct;
+}
+
+/// `calls` is how many more calls of functions to follow, since they can expand without bound.
+void find_demands(const onnx::Model& model, const onnx::Graph& graph, Demands& demands, int& calls, int depth = 0) {
   for (const onnx::Node& node : std::views::reverse(graph.nodes)) {
+    const auto follow = [&](const onnx::Graph& inner, Demands& own) {
+      for (std::size_t i = 0; i < std::min(node.outputs.size(), inner.outputs.size()); ++i) pass_on(demands, node.outputs[i], own, inner.outputs[i].name);
+      find_demands(model, inner, own, calls, depth + 1);
+      for (std::size_t i = 0; i < std::min(node.inputs.size(), inner.inputs.size()); ++i) pass_on(own, inner.inputs[i].name, demands, node.inputs[i]);
+    };
     for (const onnx::Attribute& attribute : node.attributes) {
-      for (const onnx::Graph& inner : attribute.graphs) find_demands(inner, demands);
+      for (const onnx::Graph& inner : attribute.graphs) follow(inner, demands);
     }
+    const auto function = model.functions.find(function_key(node));
+    if (Demands own; function != model.functions.end() && depth < 100 && --calls >= 0) follow(function->second.body, own);
     const Operator* const op = find_operator(node);
     const unsigned direct = is_branch(node) ? 1 : op != nullptr ? op->host_inputs : 0;
     const bool passes = passes_demand_on(node) && std::ranges::any_of(node.outputs, [&](const auto& name) { return demands.contains(name); });
@@ -211,7 +226,8 @@ std::set<std::string> operators_in(const onnx::Model& model) {
 
 std::vector<bool> find_host_inputs(const onnx::Model& model) {
   Demands demands;
-  find_demands(model.graph, demands);
+  int calls = 10'000;
+  find_demands(model, model.graph, demands, calls);
   std::vector<bool> on_host;
   for (const onnx::Declaration& input : model.graph.inputs) {
     const auto demand = demands.find(input.name);
