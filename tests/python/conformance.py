@@ -2,6 +2,8 @@
 
 On a GPU each case also runs three times on changed inputs, against a session with no graphs and no fusion. Stock is
 the installed onnxruntime: if that lacks the CUDA provider, it is given the one in the folder INDWELL_ONNXRUNTIME.
+
+With `--executor engine`, every case that the engine covers must pass on it, whatever stock does.
 """
 
 import argparse
@@ -24,6 +26,19 @@ CUDA = "CUDAExecutionProvider"
 CONTEXT_LOST = 15
 TIMED_OUT = 124
 RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial", "Dropout")
+# With onnx 1.21. Raise it when the engine gains an operator.
+LEAST_COVERED = 1299
+ALIGNS_TO_FRACTION = "its data aligns to a fractional length, unlike the specification's text, ONNX Runtime and PyTorch"
+DRAWS = "its data holds NumPy's random numbers"
+ENGINE_EXCEPTIONS = {
+    "test_resize_downsample_scales_cubic_align_corners": ALIGNS_TO_FRACTION,
+    "test_resize_downsample_scales_linear_align_corners": ALIGNS_TO_FRACTION,
+    "test_maxunpool_export_with_output_shape": "its indices ignore the output's shape, unlike ONNX Runtime's",
+    **{f"test_bernoulli{kind}{form}": DRAWS for kind in ("", "_double", "_seed") for form in ("", "_expanded")},
+    **{f"test_training_dropout{kind}{mask}": DRAWS for kind in ("", "_default") for mask in ("", "_mask")},
+}
+# Where the result is 0, their data has a rounding error of 2e-7, from sums of numbers up to 99.
+ABSOLUTE_TOLERANCES = {"test_dft_inverse": 1e-5, "test_dft_inverse_opset19": 1e-5}
 
 
 def read_value(path, declared):
@@ -88,6 +103,20 @@ def run_indwell(folder, device):
         if session.device.is_gpu:
             plain = indwell.Session(folder / "model.onnx", **options, graphs="off", fusion=False)
             check_replays(session, plain, feeds)
+    return session.stats()["replays"] > 0
+
+
+def run_engine(folder, device):
+    import indwell
+
+    session = indwell.Session(folder / "model.onnx", device=device, tf32=False, executor="engine")
+    for feeds, expected in read_case(folder):
+        for _ in range(3):  # the later ones replay
+            actual = list(session.run(feeds).values())
+            if folder.name in ENGINE_EXCEPTIONS:
+                assert [(each.dtype, each.shape) for each in actual] == [(each.dtype, each.shape) for each in expected]
+            else:
+                compare(actual, expected, atol=ABSOLUTE_TOLERANCES.get(folder.name, 1e-7))
     return session.stats()["replays"] > 0
 
 
@@ -181,24 +210,48 @@ def run_all(who, folders, device, jobs, seconds):
         return {folder: verdict for share in shares for folder, verdict in share.items()}
 
 
+def judge_engine(folders, options):
+    verdicts = run_all("engine", folders, options.device, options.jobs, options.seconds)
+    errors = {folder: verdict["error"] for folder, verdict in verdicts.items() if "error" in verdict}
+    uncovered = {folder for folder, error in errors.items() if "the engine does not cover" in error}
+    for folder in sorted(errors.keys() if options.verbose else errors.keys() - uncovered):
+        print(f"{folder.name}: {errors[folder]}")
+    covered = len(verdicts) - len(uncovered)
+    failed = len(errors) - len(uncovered)
+    excepted = sum(folder.name in ENGINE_EXCEPTIONS and folder not in errors for folder in verdicts)
+    replayed = sum(verdict.get("replayed", False) for verdict in verdicts.values())
+    print(
+        f"The engine covers {covered} of {len(folders)} cases: {covered - failed - excepted} pass, {failed} fail, and "
+        f"{excepted} are checked only for types and shapes. {replayed} replay; "
+        f"{len(folders) - len(verdicts)} did not run in time"
+    )
+    if not options.only and covered < LEAST_COVERED:
+        return f"it used to cover {LEAST_COVERED}"
+    return 1 if failed or len(verdicts) < len(folders) else 0
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--device", help="by default cpu, or cuda for the engine")
+    parser.add_argument("--executor", choices=["auto", "engine"], default="auto")
     parser.add_argument("--data", type=Path, default=Path(onnx.__file__).parent / "backend/test/data")
     parser.add_argument("--jobs", type=int, default=min(8, os.cpu_count()))
     parser.add_argument("--only", default="", help="run the cases with this in their name")
     parser.add_argument("--seconds", type=float, default=600, help="report what has run by then")
-    parser.add_argument("--verbose", action="store_true", help="show the cases that both fail")
-    parser.add_argument("--serve", choices=["indwell", "stock"], help=argparse.SUPPRESS)
+    parser.add_argument("--verbose", action="store_true", help="show the cases that both fail, or that are not covered")
+    parser.add_argument("--serve", choices=["indwell", "engine", "stock"], help=argparse.SUPPRESS)
     options = parser.parse_args()
+    options.device = options.device or ("cuda" if options.executor == "engine" else "cpu")
     if options.serve == "stock" and "INDWELL_ONNXRUNTIME" in os.environ:
         sys.path.insert(0, os.environ["INDWELL_ONNXRUNTIME"])  # the same release, if that names a folder of packages
     if options.serve:
-        return serve(run_indwell if options.serve == "indwell" else run_stock, options.device)
+        return serve({"indwell": run_indwell, "engine": run_engine, "stock": run_stock}[options.serve], options.device)
 
     models = [model for suite in SUITES for model in sorted(options.data.glob(f"{suite}/*{options.only}*/model.onnx"))]
     if not models:
         return f"no cases in {options.data}"
+    if options.executor == "engine":
+        return judge_engine([model.parent for model in models], options)
     ours = run_all("indwell", [model.parent for model in models], options.device, options.jobs, options.seconds)
     failed = sorted(folder for folder, verdict in ours.items() if "error" in verdict)
     stock = run_all("stock", failed, options.device, options.jobs, options.seconds)
