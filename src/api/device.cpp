@@ -47,6 +47,7 @@ iw::DevicePtr open(indwell_device_options options) {
     if (!adopts) check_models_can_run(options.index);
     iw::DevicePtr gpu = iw::Device::open(options);
     if (adopts) check_models_can_run(gpu->info().index);
+    gpu->allow_cpu();
     return gpu;
   } catch (const iw::Error& error) {
     if (error.code() == INDWELL_ERROR_INVALID_ARGUMENT) throw;

@@ -31,6 +31,10 @@ class Device : public std::enable_shared_from_this<Device> {
   /// "the CPU" or "GPU 1".
   [[nodiscard]] std::string label() const;
   [[nodiscard]] const std::string& fallback_reason() const noexcept { return fallback_reason_; }
+  /// Whether the device `auto` chose this GPU, so that a model that cannot run on it may run on the CPU.
+  [[nodiscard]] bool allows_cpu() const noexcept { return allows_cpu_; }
+  /// Only before it is shared.
+  void allow_cpu() noexcept { allows_cpu_ = true; }
 
   [[nodiscard]] bool plain_allocation() const noexcept { return plain_allocation_; }
   DeviceMemory& memory() noexcept { return memory_; }
@@ -59,6 +63,7 @@ class Device : public std::enable_shared_from_this<Device> {
   std::string fallback_reason_;
   std::uint64_t staging_size_;
   bool plain_allocation_;
+  bool allows_cpu_ = false;
   DeviceMemory memory_;
   BlockingStream blocking_runs_;
   BlockingStream blocking_copies_;

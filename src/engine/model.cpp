@@ -90,6 +90,10 @@ std::pair<std::shared_ptr<const Program>, ir::Evaluation> Model::program_for(std
   return {others_.front(), bind_sizes(*others_.front(), examples).value()};
 }
 
+void Model::accept_any_shapes() {
+  for (onnx::Declaration& input : proto_.graph.inputs) input.ranked = false;
+}
+
 void Model::detach() {
   std::unordered_set<const ir::Constant*> uploaded;
   if (likely_) {

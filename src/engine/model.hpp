@@ -22,6 +22,8 @@ class Model {
 
   /// Compiles another program where none suits the inputs. Fails with RUN_FAILED.
   std::pair<std::shared_ptr<const Program>, ir::Evaluation> program_for(std::span<const Feed> feeds);
+  /// For inputs whose declared shapes were a guess: programs other than the likely one take them from a run.
+  void accept_any_shapes();
   /// Call it once the likely program's weights are on the device.
   void detach();
 

@@ -13,6 +13,7 @@ struct Survey {
   bool ort_format = false;
   bool has_graph = false;
   bool has_fp16_convolution = false;
+  bool has_fp16_product = false;
   /// Some input has an open dimension, or no rank.
   bool has_open_input = false;
   std::int64_t ir_version = 0;

@@ -23,20 +23,6 @@ void read_opset(std::string_view message, Opsets& opsets) {
       static_cast<std::int64_t>(last_field(message, opset_field::kVersion).integer);
 }
 
-Declaration read_declaration(std::string_view message) {
-  Declaration declared{std::string(last_field(message, value_field::kName).bytes)};
-  const Field tensor = last_field(last_field(message, value_field::kType).bytes, type_field::kTensor);
-  declared.type = static_cast<std::int32_t>(last_field(tensor.bytes, type_field::kTensorElement).integer);
-  const Field shape = last_field(tensor.bytes, type_field::kTensorShape);
-  declared.ranked = shape.number != 0;
-  for_each_field(shape.bytes, [&](const Field& dimension) {
-    const Field value = last_field(dimension.bytes, type_field::kDimensionValue);
-    declared.dims.push_back(value.number == 0 ? -1 : std::max<std::int64_t>(static_cast<std::int64_t>(value.integer), -1));
-    declared.dim_names.emplace_back(last_field(dimension.bytes, type_field::kDimensionName).bytes);
-  });
-  return declared;
-}
-
 /// Keeps the file's order as far as it can, and returns the names that the graph takes from outside.
 std::vector<std::string> sort_nodes(Graph& graph) {
   constexpr std::size_t kGiven = SIZE_MAX;
@@ -203,6 +189,20 @@ class Reader {
 };
 
 }  // namespace
+
+Declaration read_declaration(std::string_view message) {
+  Declaration declared{std::string(last_field(message, value_field::kName).bytes)};
+  const Field tensor = last_field(last_field(message, value_field::kType).bytes, type_field::kTensor);
+  declared.type = static_cast<std::int32_t>(last_field(tensor.bytes, type_field::kTensorElement).integer);
+  const Field shape = last_field(tensor.bytes, type_field::kTensorShape);
+  declared.ranked = shape.number != 0;
+  for_each_field(shape.bytes, [&](const Field& dimension) {
+    const Field value = last_field(dimension.bytes, type_field::kDimensionValue);
+    declared.dims.push_back(value.number == 0 ? -1 : std::max<std::int64_t>(static_cast<std::int64_t>(value.integer), -1));
+    declared.dim_names.emplace_back(last_field(dimension.bytes, type_field::kDimensionName).bytes);
+  });
+  return declared;
+}
 
 const Attribute* Node::find(std::string_view attribute) const {
   const auto found = std::ranges::find(attributes, attribute, &Attribute::name);

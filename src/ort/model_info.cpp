@@ -9,6 +9,7 @@
 #include "ort/allocator.hpp"
 #include "ort/element_types.hpp"
 #include "ort/environment.hpp"
+#include "ort/rewrite_model.hpp"
 #include "ort/runtime.hpp"
 #include "ort/values.hpp"
 
@@ -137,6 +138,28 @@ void read_nodes(const OrtSession& session, const model::Survey& survey, bool on_
 }
 
 }  // namespace
+
+void restore_declared_shapes(std::vector<Port>& outputs, const model::Source& source) {
+  const Values declared = read_declared(source);
+  for (Port& port : outputs) {
+    const auto found = declared.find(port.name);
+    if (found == declared.end() || !found->second.ranked) continue;
+    const onnx::Declaration& said = found->second;
+    if (!port.ranked) {
+      port.ranked = true;
+      port.shape.assign(said.dims.size(), -1);
+      port.dimension_names.assign(said.dims.size(), "");
+    }
+    for (std::size_t axis = 0; axis < said.dims.size() && said.dims.size() == port.shape.size(); ++axis) {
+      if (port.shape[axis] >= 0) continue;
+      // An inferred name is that of an input's open axis.
+      if (port.dimension_names[axis].empty()) port.shape[axis] = said.dims[axis];
+      if (!said.dim_names[axis].empty()) port.dimension_names[axis] = said.dim_names[axis];
+    }
+    port.dimension_name_pointers.clear();
+    for (const std::string& name : port.dimension_names) port.dimension_name_pointers.push_back(name.c_str());
+  }
+}
 
 ModelInfo read_model_info(const OrtSession& session, const model::Source& source, bool on_gpu) {
   const OrtApi& ort = api();

@@ -5,6 +5,8 @@
 
 #include "ort/element_types.hpp"
 #include "ort/load_model.hpp"
+#include "ort/region_operators.hpp"
+#include "ort/rewrite_model.hpp"
 #include "ort/runtime.hpp"
 #include "ort/values.hpp"
 
@@ -46,6 +48,27 @@ void examine(const Port& port, Produced& produced) {
   produced.on_device = is_device_memory(*place);
 }
 
+/// Each is switched off only where it can change a result, since it saves time elsewhere.
+SessionOptions without_faulty_rewrites(SessionOptions options, const model::Survey& survey) {
+  std::string names;
+  // It has the pool skip the padding, where zeros should count.
+  if (survey.operators.contains("Pad") && survey.operators.contains("MaxPool")) names += ";Pad_Fusion";
+  // These fold a factor into weights, which can underflow or overflow in fp16.
+  if (survey.has_fp16_convolution) names += ";ConvBNFusion;ConvMulFusion";
+  if (survey.has_fp16_product) names += ";MatMul_BatchNormalization_Fusion";
+  if (names.empty()) return options;
+  std::string& disabled = options.config["optimization.disable_specified_optimizers"];
+  disabled += names.substr(disabled.empty() ? 1 : 0);  // split at semicolons, though its header says commas
+  return options;
+}
+
+/// A provider's compiled form of a model is read and written beside the model's file.
+bool must_load_as_it_is(const model::Source& source, const SessionOptions& options) {
+  const auto compiles = options.config.find("ep.context_enable");
+  return source.survey().ort_format || source.survey().operators.contains("com.microsoft::EPContext") ||
+         (compiles != options.config.end() && compiles->second == "1");
+}
+
 void refuse_cpu_nodes(const ModelInfo& info) {
   constexpr std::size_t kMostListed = 10;
   std::string list;
@@ -65,8 +88,8 @@ ValuePtr Produced::read_value() const {
 }
 
 Session::Session(const model::Source& source, SessionOptions options, const Placement& placement,
-                 std::vector<const Allocator*> allocators)
-    : options_(std::move(options)),
+                 std::vector<const Allocator*> allocators, const Variant& variant)
+    : options_(without_faulty_rewrites(std::move(options), source.survey())),
       allocators_(std::move(allocators)),
       host_memory_(memory_info(HeapKind::kCpu, 0)),
       device_memory_(placement.context != nullptr ? memory_info(HeapKind::kCuda, placement.context->index())
@@ -77,14 +100,26 @@ Session::Session(const model::Source& source, SessionOptions options, const Plac
   environment();
   const LogScope logging(options_.log);
   const Owned<OrtSessionOptions> native = make_session_options(options_, placement);
+  const Partition* const partition = variant.regions != nullptr ? &variant.regions->partition() : nullptr;
+  if (partition != nullptr) variant.regions->add_to(*native);
+  const bool as_it_is = partition == nullptr && must_load_as_it_is(source, options_);
+  const std::string rewritten = as_it_is ? "" : rewrite_model(source, partition);
   try {
     const Registration registration(allocators_);
-    session_.reset(create_session(environment(), *native, source));
+    session_.reset(create_session(environment(), *native, source, std::as_bytes(std::span(rewritten))));
   } catch (const Error& error) {
     rethrow_allocation_failure(error);
     throw;
   }
-  info_ = read_model_info(*session_, source, placement.context != nullptr);
+  info_ = read_model_info(*session_, source, placement.context != nullptr || variant.stands_in_for_gpu);
+  restore_declared_shapes(info_.outputs, source);
+  for (Port& input : info_.inputs) input.on_host = input.on_host || (variant.stands_in_for_gpu && !input.unread);
+  if (partition != nullptr) {
+    info_.fusion = partition->report;
+    info_.fusion.active = true;
+    for (std::size_t i = 0; i < partition->regions.size(); ++i) info_.operators.erase(region_operator(i));
+    info_.operators.insert("Region");
+  }
   if (options_.refuse_cpu_nodes && !info_.cpu_nodes.empty()) refuse_cpu_nodes(info_);
 }
 

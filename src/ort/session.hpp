@@ -26,11 +26,21 @@ struct Produced {
   [[nodiscard]] ValuePtr read_value() const;
 };
 
+class RegionOperators;
+
+/// How a session differs from one of the whole model on its own device.
+struct Variant {
+  /// They must outlive it.
+  const RegionOperators* regions = nullptr;
+  /// It is on the CPU, and describes itself as a GPU's session with every node and port on the host.
+  bool stands_in_for_gpu = false;
+};
+
 /// One of ONNX Runtime's sessions, allocating through ours. On a GPU, use it only inside a `ProviderCall`.
 class Session {
  public:
   Session(const model::Source& source, SessionOptions options, const Placement& placement,
-          std::vector<const Allocator*> allocators);
+          std::vector<const Allocator*> allocators, const Variant& variant = {});
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();

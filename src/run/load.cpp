@@ -3,9 +3,12 @@
 #include "cuda/kernel_support.hpp"
 #include "model/file_kind.hpp"
 #include "ops/coverage.hpp"
+#include "ort/rewrite_model.hpp"
+#include "ort/runtime.hpp"
 #include "run/cpu_session.hpp"
 #include "run/engine_executor.hpp"
 #include "run/gpu_session.hpp"
+#include "run/host_executor.hpp"
 #include "run/ort_executor.hpp"
 
 namespace iw {
@@ -24,13 +27,18 @@ struct Examined {
 std::optional<Error> version_fault(const model::Source& source) {
   const model::Survey& survey = source.survey();
   if (survey.ir_version > ops::kNewestIrVersion) {
-    return Error(INDWELL_ERROR_MODEL_TOO_NEW, format("{} has IR version {}, and indwell's engine reads up to {}. Export the model with a lower ir_version.",
-                                                     source.label(), survey.ir_version, ops::kNewestIrVersion));
+    return Error(
+        INDWELL_ERROR_MODEL_TOO_NEW,
+        format("{} has IR version {}, and indwell's engine reads up to {}. Export the model with a lower ir_version.",
+               source.label(), survey.ir_version, ops::kNewestIrVersion));
   }
   const auto opset = survey.opsets.find("");
   if (opset == survey.opsets.end() || opset->second <= ops::kNewestOpset) return std::nullopt;
-  return Error(INDWELL_ERROR_MODEL_TOO_NEW, format("{} uses opset {} of ai.onnx, and indwell's engine supports up to {}. Export the model with a lower opset.",
-                                                   source.label(), opset->second, ops::kNewestOpset));
+  return Error(
+      INDWELL_ERROR_MODEL_TOO_NEW,
+      format(
+          "{} uses opset {} of ai.onnx, and indwell's engine supports up to {}. Export the model with a lower opset.",
+          source.label(), opset->second, ops::kNewestOpset));
 }
 
 Examined examine(const model::Source& source, engine::Target target) {
@@ -42,7 +50,8 @@ Examined examine(const model::Source& source, engine::Target target) {
   try {
     proto = onnx::read_model(source);
   } catch (const Error& error) {
-    return {nullptr, {{{"", "model", error.what()}}}, version_fault(source).value_or(invalid(error.code(), error.what()))};
+    return {
+        nullptr, {{{"", "model", error.what()}}}, version_fault(source).value_or(invalid(error.code(), error.what()))};
   }
   try {
     ops::check_windows(proto);
@@ -50,29 +59,83 @@ Examined examine(const model::Source& source, engine::Target target) {
     throw invalid(error.code(), error.what());
   }
   const auto model = std::make_shared<engine::Model>(std::move(proto), target);
-  return {model, model->coverage(), model->fault().empty() ? version_fault(source) : invalid(INDWELL_ERROR_INVALID_MODEL, model->fault())};
+  return {model, model->coverage(),
+          model->fault().empty() ? version_fault(source) : invalid(INDWELL_ERROR_INVALID_MODEL, model->fault())};
 }
 
 std::string list_uncovered(const Coverage& coverage, std::size_t most) {
   std::string list;
   for (std::size_t i = 0; i < std::min(coverage.uncovered.size(), most); ++i) {
     const Uncovered& each = coverage.uncovered[i];
-    list += format("{}{}{}", i > 0 ? "; " : "", each.node.empty() ? "" : format("{} '{}': ", each.op, each.node), each.reason);
+    list += format("{}{}{}", i > 0 ? "; " : "", each.node.empty() ? "" : format("{} '{}': ", each.op, each.node),
+                   each.reason);
   }
-  return model::printable(list) + (coverage.uncovered.size() > most ? format("; and {} more", coverage.uncovered.size() - most) : "");
+  return model::printable(list) +
+         (coverage.uncovered.size() > most ? format("; and {} more", coverage.uncovered.size() - most) : "");
 }
 
 /// Why the options or the GPU keep the engine from running any part of a model, or "".
 std::string engine_obstacle(const Device& device, const ort::SessionOptions& options) {
   if (!options.fusion) return "fusion is turned off";
   if (options.plugin) return "a plugin provider runs the model";
-  if (options.optimization == INDWELL_OPTIMIZATION_NONE && options.executor != INDWELL_EXECUTOR_ENGINE) return "optimisation is turned off";
-  return device.is_gpu() ? cuda::kernel_obstacle(device.context()->capabilities().compute_capability) : "the engine runs only on a GPU";
+  if (options.optimization == INDWELL_OPTIMIZATION_NONE && options.executor != INDWELL_EXECUTOR_ENGINE)
+    return "optimisation is turned off";
+  return device.is_gpu() ? cuda::kernel_obstacle(device.context()->capabilities().compute_capability)
+                         : "the engine runs only on a GPU";
 }
 
-std::unique_ptr<GpuSession> on_onnxruntime(const DevicePtr& device, const model::Source& source, const ort::SessionOptions& options) {
-  return std::make_unique<GpuSession>(device, options, [&](BlockPool& weights, RunCounters& counters, const ort::SessionOptions& kept) {
-    return std::make_unique<OrtExecutor>(*device, weights, counters, source, kept);
+std::unique_ptr<GpuSession> on_onnxruntime(const DevicePtr& device, const model::Source& source,
+                                           const ort::SessionOptions& options, ort::Partition partition = {}) {
+  return std::make_unique<GpuSession>(
+      device, options, [&](BlockPool& weights, RunCounters& counters, const ort::SessionOptions& kept) {
+        return std::make_unique<OrtExecutor>(*device, weights, counters, source, kept, std::move(partition));
+      });
+}
+
+engine::Target target_of(const Device& device, const ort::SessionOptions& options) {
+  return {ort::wants_tf32(options) && (!device.is_gpu() || device.context()->capabilities().compute_capability >= 80)};
+}
+
+ort::Partition partition_of(const Device& device, const model::Source& source, const ort::SessionOptions& options,
+                            const Examined& examined) {
+  return examined.model
+             ? ort::find_regions(examined.model->proto(), ort::read_declared(source), target_of(device, options))
+             : ort::Partition();
+}
+
+/// Null if the model has no regions, or is refused with them. In the second case `obstacle` says so.
+std::unique_ptr<Session> try_regions(const DevicePtr& device, const model::Source& source,
+                                     const ort::SessionOptions& options, const Examined& examined,
+                                     std::string& obstacle) {
+  ort::Partition partition = partition_of(*device, source, options, examined);
+  if (partition.regions.empty()) return nullptr;
+  try {
+    return on_onnxruntime(device, source, options, std::move(partition));
+  } catch (const Error& error) {
+    // A want of memory passes, where the slower path would stay. A fault of the model's is met again, in its own terms.
+    const indwell_error_code code = error.code();
+    if (code != INDWELL_ERROR_INVALID_MODEL && code != INDWELL_ERROR_UNSUPPORTED && code != INDWELL_ERROR_RUN_FAILED)
+      throw;
+    obstacle = format("the model did not load with the engine's regions: {}", error.what());
+    return nullptr;
+  }
+}
+
+/// Null unless the device allows the CPU, and ONNX Runtime cannot use the GPU. In the second case `obstacle` says so.
+std::unique_ptr<Session> try_host(const DevicePtr& device, const model::Source& source,
+                                  const ort::SessionOptions& options, std::string& obstacle) {
+  if (!device->allows_cpu()) return nullptr;
+  ort::environment();
+  std::string reason;
+  try {
+    ort::prepare_cuda_provider();
+    return nullptr;
+  } catch (const Error& error) {
+    reason = error.what();
+  }
+  obstacle = "the model runs on the CPU";
+  return std::make_unique<GpuSession>(device, options, [&](BlockPool&, RunCounters&, const ort::SessionOptions& kept) {
+    return std::make_unique<HostExecutor>(source, kept, reason);
   });
 }
 
@@ -94,47 +157,61 @@ std::unique_ptr<Session> try_nhwc(const DevicePtr& device, const model::Source& 
   }
 }
 
-std::unique_ptr<Session> choose(const DevicePtr& device, const model::Source& source, const ort::SessionOptions& options,
-                                const Examined& examined, const std::string& obstacle) {
+/// `obstacle` is the engine's, and gains any that loading meets.
+std::unique_ptr<Session> choose(const DevicePtr& device, const model::Source& source,
+                                const ort::SessionOptions& options, const Examined& examined, std::string& obstacle) {
   const bool covered = examined.coverage.uncovered.empty();
   if (options.executor == INDWELL_EXECUTOR_ENGINE) {
     if (examined.fault) throw Error(*examined.fault);
-    if (!covered) fail(INDWELL_ERROR_UNSUPPORTED, "the engine does not cover {}: {}", source.label(), list_uncovered(examined.coverage, kMostListed));
-    if (!obstacle.empty()) fail(INDWELL_ERROR_UNSUPPORTED, "the executor 'engine' cannot run {}, since {}", source.label(), obstacle);
+    if (!covered)
+      fail(INDWELL_ERROR_UNSUPPORTED, "the engine does not cover {}: {}", source.label(),
+           list_uncovered(examined.coverage, kMostListed));
+    if (!obstacle.empty())
+      fail(INDWELL_ERROR_UNSUPPORTED, "the executor 'engine' cannot run {}, since {}", source.label(), obstacle);
   }
   if (!device->is_gpu()) return std::make_unique<CpuSession>(device, source, options);
   // Only the provider can judge an option that is newer than the list of them.
   const bool takes_options = options.executor == INDWELL_EXECUTOR_ENGINE || ort::knows_provider_options(options);
   if (covered && obstacle.empty() && takes_options && options.executor != INDWELL_EXECUTOR_ONNXRUNTIME) {
     ort::check_keys(options, false);
-    return std::make_unique<GpuSession>(device, options, [&](BlockPool& weights, RunCounters&, const ort::SessionOptions& kept) {
-      return std::make_unique<EngineExecutor>(*device, weights, source, examined.model, kept.log);
-    });
+    return std::make_unique<GpuSession>(
+        device, options, [&](BlockPool& weights, RunCounters&, const ort::SessionOptions& kept) {
+          return std::make_unique<EngineExecutor>(*device, weights, source, examined.model, kept.log);
+        });
   }
   try {
-    auto session = obstacle.empty() ? nullptr : try_nhwc(device, source, options);
+    auto session = try_host(device, source, options, obstacle);
+    if (!session && obstacle.empty()) session = try_regions(device, source, options, examined, obstacle);
+    if (!session) session = try_nhwc(device, source, options);
     return session ? std::move(session) : on_onnxruntime(device, source, options);
   } catch (const Error& error) {
     if (error.code() != INDWELL_ERROR_MISSING_LIBRARY || !obstacle.empty()) throw;
     if (examined.fault) throw Error(*examined.fault);
     if (!takes_options) ort::check_keys(options, false);
     if (covered) throw;
-    fail(error.code(), "{} needs ONNX Runtime's CUDA build, since the engine does not cover it ({}). But {}", source.label(),
-         list_uncovered(examined.coverage, 1), error.what());
+    fail(error.code(), "{} needs ONNX Runtime's CUDA build, since the engine does not cover it ({}). But {}",
+         source.label(), list_uncovered(examined.coverage, 1), error.what());
   }
 }
 
 }  // namespace
 
-std::unique_ptr<Session> create_session(const DevicePtr& device, const model::Source& source, const ort::SessionOptions& options) {
-  const bool has_tf32 = !device->is_gpu() || device->context()->capabilities().compute_capability >= 80;
-  const Examined examined = examine(source, {ort::wants_tf32(options) && has_tf32});
-  const std::string obstacle = engine_obstacle(*device, options);
+std::unique_ptr<Session> create_session(const DevicePtr& device, const model::Source& source,
+                                        const ort::SessionOptions& options) {
+  const Examined examined = examine(source, target_of(*device, options));
+  std::string obstacle = engine_obstacle(*device, options);
   std::unique_ptr<Session> session = choose(device, source, options, examined, obstacle);
 
   FusionReport fusion = session->info().fusion;
-  if (!fusion.active && !device->is_gpu() && options.preview_fusion && examined.model) fusion = examined.model->describe_fusion();
-  if (!fusion.active) fusion.why_inactive = !obstacle.empty() ? obstacle : "the engine covers no part of the model that is worth a kernel";
+  if (!fusion.active && !device->is_gpu() && options.preview_fusion && examined.model) {
+    fusion = examined.coverage.uncovered.empty() ? examined.model->describe_fusion()
+                                                 : partition_of(*device, source, options, examined).report;
+  }
+  if (!fusion.active && examined.model && device->is_gpu() && options.fusion)
+    fusion.convolutions = ops::count_convolutions(examined.model->proto());
+  if (!fusion.active)
+    fusion.why_inactive =
+        !obstacle.empty() ? obstacle : "the engine covers no part of the model that is worth a kernel";
   session->set_examination(examined.coverage, std::move(fusion));
   return session;
 }

@@ -31,7 +31,8 @@ OrtExecutor::ProviderScope::~ProviderScope() {
   owner_.pinned_heap_.set_caller({});
 }
 
-OrtExecutor::ProviderRun::ProviderRun(OrtExecutor& owner, ScratchSet::Lease& lease) : ProviderScope(owner), lease_(lease) {
+OrtExecutor::ProviderRun::ProviderRun(OrtExecutor& owner, ScratchSet::Lease& lease)
+    : ProviderScope(owner), lease_(lease) {
   call.running = true;
   owner.device_heap_->begin_run(lease.region());
 }
@@ -45,14 +46,15 @@ bool OrtExecutor::ProviderRun::finish() {
   const DeviceHeap::Changes changes = owner_.device_heap_->end_run();
   if (changes.kept) {  // every graph of the region was laid out without those blocks, and would write over them
     lease_.make_private(owner_.counters_);
-    owner_.device_.memory().graphs().evict_if([this](const CachedGraph& graph) { return graph.region == &lease_.region(); });
+    owner_.device_.memory().graphs().evict_if(
+        [this](const CachedGraph& graph) { return graph.region == &lease_.region(); });
   }
   if (changes.dropped) owner_.evict_own_graphs();
   return changes.kept || changes.dropped;
 }
 
 OrtExecutor::OrtExecutor(Device& device, BlockPool& weights, RunCounters& counters, const model::Source& source,
-                         const ort::SessionOptions& options)
+                         const ort::SessionOptions& options, ort::Partition partition)
     : device_(device),
       counters_(counters),
       redirected_(!options.plugin && ort::install_redirects()),
@@ -70,13 +72,16 @@ OrtExecutor::OrtExecutor(Device& device, BlockPool& weights, RunCounters& counte
   stream_id_ = cuda::stream_id(stream_->native());
   device_heap_.emplace(weights, stream_->native());
   device_allocator_.emplace(ort::HeapKind::kCuda, context->index(), *device_heap_);
+  if (!partition.regions.empty())
+    regions_.emplace(device, weights, *device_heap_, stream_->native(), std::move(partition));
 
   device.memory().with_room([&] {
     const std::lock_guard alone(ort::lifecycle_mutex());
     const ProviderScope provider(*this);
     try {
       model_.emplace(source, options, ort::Placement{context.get(), stream_->native(), device.plain_allocation()},
-                     std::vector<const ort::Allocator*>{&*device_allocator_, &pinned_allocator_});
+                     std::vector<const ort::Allocator*>{&*device_allocator_, &pinned_allocator_},
+                     ort::Variant{.regions = regions_ ? &regions_->operators() : nullptr});
       cuda::synchronize(stream_->native());
     } catch (const Error&) {
       model_.reset();
@@ -110,6 +115,7 @@ std::string OrtExecutor::run(const Turn& turn, const Delivery& delivery) {
   RunFacts facts{.read_back = provider.call.read_back};
   if (facts.read_back) traffic.note_wait("the model reads values from the device");
   if (provider.call.freed) traffic.note_wait("an operator freed memory of its own");
+  if (regions_ && regions_->notes().wait_reason != nullptr) traffic.note_wait(regions_->notes().wait_reason);
 
   std::vector<Made> made;
   for (const ort::Produced& each : produced) {
@@ -117,14 +123,27 @@ std::string OrtExecutor::run(const Turn& turn, const Delivery& delivery) {
     made.push_back({{nullptr, each.data, each.size, each.on_device ? Space::kDevice : Space::kPageable}, each.shape});
   }
   if (info().has_value_ports) traffic.note_wait("the model has strings, sequences, maps or optional values");
-  if (info().has_value_ports || (facts.read_back && !facts.output_on_host.empty())) cuda::synchronize(stream_->native());
+  if (info().has_value_ports || (facts.read_back && !facts.output_on_host.empty()))
+    cuda::synchronize(stream_->native());
   for (std::size_t i = 0; i < made.size(); ++i) {
     if (info().outputs[turn.fetches[i].port].takes_value()) made[i].value = produced[i].read_value();
   }
   delivery.take(made);
   has_run_ = true;
   facts.host_input_bytes = host_input_bytes(info().inputs, turn.feeds);
+  if (regions_ && !regions_->notes().obstacle.empty()) return regions_->notes().obstacle;
   return judge_run(facts, info().operators, cpu_operators_);
+}
+
+std::vector<ort::Produced> OrtExecutor::run_model(const Turn& turn, bool clean_up) {
+  if (regions_) regions_->begin(turn.lease.region());
+  try {
+    return model_->run(turn.feeds, turn.fetches, clean_up);
+  } catch (const Error& error) {
+    if (regions_ && regions_->notes().failure && error.code() != INDWELL_ERROR_OUT_OF_MEMORY)
+      throw Error(*regions_->notes().failure);
+    throw;
+  }
 }
 
 std::vector<ort::Produced> OrtExecutor::call_model(const Turn& turn, ort::ProviderCall& call) {
@@ -137,7 +156,8 @@ std::vector<ort::Produced> OrtExecutor::call_model(const Turn& turn, ort::Provid
   cuda::wait_for(call.stream, stream_id_, operation.mark());
   const ScopeExit rejoin([&] {
     try {
-      cuda::wait_for(operation.native(), operation.id(), cuda::record_fence(device_.context(), call.stream, stream_id_));
+      cuda::wait_for(operation.native(), operation.id(),
+                     cuda::record_fence(device_.context(), call.stream, stream_id_));
     } catch (const Error&) {  // the context is lost, which the next call reports
     }
     operation.note_work();
@@ -146,7 +166,7 @@ std::vector<ort::Produced> OrtExecutor::call_model(const Turn& turn, ort::Provid
   const bool plans_anew = std::exchange(last_planned_, nullptr) != &turn.plan;
   const auto start = std::chrono::steady_clock::now();
   try {
-    std::vector<ort::Produced> produced = model_->run(turn.feeds, turn.fetches, clean_up);
+    std::vector<ort::Produced> produced = run_model(turn, clean_up);
     if (plans_anew) turn.plan.slow_to_plan = std::chrono::steady_clock::now() - start > kSlowPlanning;
     last_planned_ = &turn.plan;
     // A first run may wait for reasons of its own, such as to load a kernel.
@@ -181,7 +201,10 @@ std::string OrtExecutor::capture(const Turn& turn, CapturedGraph& graph) {
   provider.call.keep_bytes = [&](const void* bytes, std::size_t size) -> const void* {
     try {
       const auto* const first = static_cast<const std::byte*>(bytes);
-      return constants.emplace_back(graph.constants.emplace_back(graph.constants_pool.allocate(size)).data, std::vector(first, first + size)).first;
+      return constants
+          .emplace_back(graph.constants.emplace_back(graph.constants_pool.allocate(size)).data,
+                        std::vector(first, first + size))
+          .first;
     } catch (const Error&) {
       out_of_room = true;
       return nullptr;
@@ -189,11 +212,12 @@ std::string OrtExecutor::capture(const Turn& turn, CapturedGraph& graph) {
   };
   cuda::Capture recording(provider.call.stream);
   {
-    const std::vector<ort::Produced> produced = model_->run(turn.feeds, turn.fetches);
+    const std::vector<ort::Produced> produced = run_model(turn, false);
     for (std::size_t i = 0; i < produced.size(); ++i) {
       const Fetch& fetch = turn.fetches[i];
       if (!(produced[i].shape == fetch.shape)) return "an output's shape changes from run to run";
-      if (produced[i].data != fetch.data) cuda::copy(fetch.data, produced[i].data, produced[i].size, provider.call.stream);
+      if (produced[i].data != fetch.data)
+        cuda::copy(fetch.data, produced[i].data, produced[i].size, provider.call.stream);
     }
   }
   if (out_of_room) fail(INDWELL_ERROR_OUT_OF_MEMORY, "there is no room for a graph's constants");
@@ -214,7 +238,8 @@ std::string OrtExecutor::capture(const Turn& turn, CapturedGraph& graph) {
   graph.executable = recording.instantiate(device_.context());
   const Traffic callers_traffic = turn.operation.traffic();
   for (auto& [kept, values] : constants) {
-    turn.operation.copy({nullptr, kept, values.size(), Space::kDevice}, {nullptr, values.data(), values.size(), Space::kPageable});
+    turn.operation.copy({nullptr, kept, values.size(), Space::kDevice},
+                        {nullptr, values.data(), values.size(), Space::kPageable});
   }
   turn.operation.traffic().uploaded = callers_traffic.uploaded;
   return {};
@@ -222,10 +247,12 @@ std::string OrtExecutor::capture(const Turn& turn, CapturedGraph& graph) {
 
 std::string OrtExecutor::profile(const Turn& /*turn*/) {
   fail(INDWELL_ERROR_UNSUPPORTED,
-       "only the engine profiles, and ONNX Runtime runs this model. Load it with the executor 'engine' to see what stands in the way");
+       "only the engine profiles, and ONNX Runtime runs this model. Load it with the executor 'engine' to see what "
+       "stands in the way");
 }
 
-void OrtExecutor::end_turn(const Operation& /*operation*/, const ScratchRegion& /*region*/, const FencePtr& fence) noexcept {
+void OrtExecutor::end_turn(const Operation& operation, const ScratchRegion& region, const FencePtr& fence) noexcept {
+  if (regions_) regions_->assign_faults(region, operation.id());
   pinned_heap_.settle(fence);
 }
 

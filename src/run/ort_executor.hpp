@@ -7,6 +7,7 @@
 #include "ort/session.hpp"
 #include "run/executor.hpp"
 #include "run/gpu_heaps.hpp"
+#include "run/region_engines.hpp"
 
 namespace iw {
 
@@ -14,7 +15,8 @@ namespace iw {
 class OrtExecutor final : public Executor {
  public:
   /// The device, the pool and the counters, which name the session's graphs, must outlive it.
-  OrtExecutor(Device& device, BlockPool& weights, RunCounters& counters, const model::Source& source, const ort::SessionOptions& options);
+  OrtExecutor(Device& device, BlockPool& weights, RunCounters& counters, const model::Source& source,
+              const ort::SessionOptions& options, ort::Partition partition);
   ~OrtExecutor() override;
 
   [[nodiscard]] const char* name() const noexcept override { return "onnxruntime"; }
@@ -27,7 +29,9 @@ class OrtExecutor final : public Executor {
   std::string profile(const Turn& turn) override;
   void end_turn(const Operation& operation, const ScratchRegion& region, const FencePtr& fence) noexcept override;
 
-  [[nodiscard]] bool is_ready_for(const ReplayPlan& plan) const override { return !plan.slow_to_plan || last_planned_ == &plan; }
+  [[nodiscard]] bool is_ready_for(const ReplayPlan& plan) const override {
+    return !plan.slow_to_plan || last_planned_ == &plan;
+  }
   [[nodiscard]] std::shared_mutex* lifecycle() const override { return &ort::lifecycle_mutex(); }
 
  private:
@@ -58,6 +62,7 @@ class OrtExecutor final : public Executor {
     bool finished_ = false;
   };
 
+  std::vector<ort::Produced> run_model(const Turn& turn, bool clean_up);
   std::vector<ort::Produced> call_model(const Turn& turn, ort::ProviderCall& call);
   std::string capture(const Turn& turn, CapturedGraph& graph);
   void evict_own_graphs();
@@ -72,6 +77,7 @@ class OrtExecutor final : public Executor {
   PinnedHeap pinned_heap_;
   std::optional<ort::Allocator> device_allocator_;
   ort::Allocator pinned_allocator_;
+  std::optional<RegionEngines> regions_;
   std::optional<ort::Session> model_;
   std::set<std::string> cpu_operators_;
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ FIXTURES = BUILD / "bin" / "fixtures"
 RUNTIME = BUILD / "lib" / "indwell-runtime"
 MODEL = BUILD / "test-models" / "files" / "plain.onnx"
 A_GPU = {"INDWELL_CUDA_DRIVER": BUILD / "lib" / "libindwell-recording-driver.so"}
+ON_PROVIDER = {"INDWELL_EXECUTOR": "onnxruntime", **A_GPU}
+UNCOVERED = BUILD / "test-models" / "determinant.onnx"
 
 
 def indwell(*arguments, **variables):
@@ -91,7 +94,7 @@ def test_a_missing_driver_is_named(tmp_path):
 
 
 def test_a_missing_provider_is_named(cpu_runtime):
-    message = failure("cuda", INDWELL_ONNXRUNTIME=cpu_runtime, **A_GPU)
+    message = failure("cuda", INDWELL_ONNXRUNTIME=cpu_runtime, **ON_PROVIDER)
     for part in ("libonnxruntime_providers_cuda.so", str(cpu_runtime), "pip install onnxruntime-gpu"):
         assert part in message
 
@@ -102,7 +105,7 @@ def test_a_missing_provider_is_named(cpu_runtime):
 )
 def test_a_missing_nvidia_library_is_named(cuda_runtime, present, missing, remedy):
     folder = FIXTURES / "nvidia" / present / "lib"
-    message = failure("cuda", INDWELL_ONNXRUNTIME=cuda_runtime, INDWELL_LIBRARY_PATH=folder, **A_GPU)
+    message = failure("cuda", INDWELL_ONNXRUNTIME=cuda_runtime, INDWELL_LIBRARY_PATH=folder, **ON_PROVIDER)
     for part in (missing, str(folder), str(cuda_runtime), "the system's library path", f"pip install {remedy}"):
         assert part in message
 
@@ -166,3 +169,35 @@ def test_the_cuda_build_is_optional_where_the_engine_runs(cuda_runtime, kernels_
     done = indwell("doctor", INDWELL_ONNXRUNTIME=cuda_runtime, **A_GPU)
     assert "absent  cuDNN" in done.stdout
     assert "Models can run on the CPU and on the GPU" in done.stdout
+
+
+def test_a_covered_model_runs_with_the_driver_alone(bare_command):
+    done = bare_command("bench", MODEL, "--device", "cuda", "--seconds", "0", **A_GPU)
+    assert done.returncode == 0, done.stderr
+    assert bare_command("bench", MODEL, "--device", "cpu", "--seconds", "0", **A_GPU).returncode == 1
+
+
+@pytest.mark.parametrize("device", ["cuda", "auto"])
+def test_an_uncovered_model_names_its_node_when_there_is_no_runtime(bare_command, device):
+    done = bare_command("bench", UNCOVERED, "--device", device, **A_GPU)
+    assert done.returncode == 1
+    for part in ("Det 'det'", "pip install onnxruntime"):
+        assert part in done.stderr
+
+
+def test_an_uncovered_model_names_its_node_when_there_is_no_provider(cpu_runtime, kernels_for_the_recorded_gpu):
+    done = indwell("bench", UNCOVERED, "--device", "cuda", INDWELL_ONNXRUNTIME=cpu_runtime, **A_GPU)
+    assert done.returncode == 1
+    for part in ("Det 'det'", "libonnxruntime_providers_cuda.so", "pip install onnxruntime-gpu"):
+        assert part in done.stderr
+
+
+def test_auto_runs_an_uncovered_model_on_the_cpu_when_there_is_no_provider(cpu_runtime, kernels_for_the_recorded_gpu):
+    if not any((BUILD / "python" / "indwell").glob("_core*.so")):
+        pytest.skip("the Python package is not built")
+    env = {**os.environ, "PYTHONPATH": BUILD / "python", "INDWELL_ONNXRUNTIME": cpu_runtime, **A_GPU}
+    script = Path(__file__).with_name("run_without_provider.py")
+    done = subprocess.run(
+        [sys.executable, script, UNCOVERED.parent], capture_output=True, text=True, env=env, timeout=120
+    )
+    assert done.returncode == 0, done.stderr

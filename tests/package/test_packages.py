@@ -72,6 +72,8 @@ def check_driver_is_enough(command):
     report = json.loads(run(command, "doctor", "--json", env=DRIVER_ALONE))
     assert report["ready"] == {"cpu": False, "cuda": True, "engine": True, "onnxruntime_cuda": False}
     assert report["features"]["architectures"] == ARCHITECTURES
+    ran = json.loads(run(command, "bench", MODEL, "--device", "cuda", "--seconds", "0", "--json", env=DRIVER_ALONE))
+    assert ran["path"] == "replay"
 
 
 @pytest.mark.parametrize("pattern", ["*.tar.gz", "*.zip", "*.whl", "*.nupkg"])
