@@ -42,6 +42,7 @@ enum {
   INDWELL_EXECUTOR_AUTO = 0,
   /* indwell's own engine, which needs only the NVIDIA driver. Loading fails if it does not cover the model. */
   INDWELL_EXECUTOR_ENGINE = 1,
+  /* On a GPU, the engine still runs the regions that it covers, unless `fusion` is off. */
   INDWELL_EXECUTOR_ONNXRUNTIME = 2
 };
 
@@ -65,8 +66,8 @@ typedef struct indwell_session_options {
   indwell_switch tf32; /* default: on */
   indwell_conv_search conv_search;
   indwell_switch conv_max_workspace; /* default: off */
-  indwell_switch nhwc;               /* default: on for unfused fp16 convolutional models of fixed shape */
-  indwell_switch fusion;             /* indwell's own convolutions; default: on. ON on a CPU only describes them */
+  indwell_switch nhwc;               /* for cuDNN; default: on for fp16 convolutional models of fixed shape */
+  indwell_switch fusion;             /* OFF: the engine runs nothing. Default: on. ON on a CPU only describes it */
   indwell_graphs graphs;
   /* ON: loading on a GPU fails if any node but shape arithmetic would run on the CPU. */
   indwell_switch refuse_cpu_nodes;
