@@ -44,9 +44,13 @@ Ref followed(Ref value) {
 }
 
 void add_origins(Node& heir, const Node& from) {
+  // A long chain that folds into one node would otherwise copy all its origins at each link.
+  constexpr std::size_t kMostOrigins = 64;
   for (const int origin : from.origins) {
-    if (std::ranges::find(heir.origins, origin) == heir.origins.end()) heir.origins.push_back(origin);
+    const auto place = std::ranges::lower_bound(heir.origins, origin);
+    if (place == heir.origins.end() || *place != origin) heir.origins.insert(place, origin);
   }
+  if (heir.origins.size() > kMostOrigins) heir.origins.resize(kMostOrigins);
 }
 
 /// Passes a replaced node's origins on, with those of the nodes that only it read.

@@ -180,40 +180,43 @@ void fuse_attention(Graph& graph, const Options& options) {
 void merge_projections(Graph& graph, const Options& /*options*/) {
   struct Siblings {
     std::vector<Ref> members;
+    Dim width = 0;
     Ref merged{};
+  };
+  struct Place {
+    Siblings* siblings;
+    Dim first_column;
   };
   // The first sibling's product reads the weights of them all, so those must be made before it.
   std::ranges::stable_partition(graph.nodes, [](const Node* node) { return !node->outputs.empty() && node->outputs[0]->fixed; });
   std::map<int, Siblings> by_input;
-  std::map<const Node*, Siblings*> groups;
+  std::map<const Node*, Place> groups;
   for (const Node* node : graph.nodes) {
     for (std::size_t i = 0; std::holds_alternative<Attention>(node->op) && i < 3; ++i) {
       const Ref member = projection_behind(node->inputs[i]);
       if (!member || groups.contains(member->producer)) continue;
       Siblings& siblings = by_input[member.input(0)->id];
       siblings.members.push_back(member);
-      groups[member->producer] = &siblings;
+      groups[member->producer] = {&siblings, std::exchange(siblings.width, siblings.width + member.dim(-1))};
     }
   }
   graph.rewrite([&](const Node& node) -> Ref {
     const auto found = groups.find(&node);
-    if (found == groups.end() || found->second->members.size() < 2) return {};
-    Siblings& siblings = *found->second;
+    if (found == groups.end() || found->second.siblings->members.size() < 2) return {};
+    Siblings& siblings = *found->second.siblings;
     const Ref x = node.inputs[0];
-    std::vector<Ref> weights;
-    std::vector<Ref> biases;
-    Dim first = 0;
-    Dim width = 0;
-    for (const Ref member : siblings.members) {
-      if (member->producer == &node) first = width;
-      width = width + member.dim(-1);
-      weights.push_back(member.input(1));
-      biases.push_back(member.input(2) ? member.input(2) : filled(graph, Type::kFloat, 0, {member.dim(-1)}));
+    if (!siblings.merged) {
+      std::vector<Ref> weights;
+      std::vector<Ref> biases;
+      for (const Ref member : siblings.members) {
+        weights.push_back(member.input(1));
+        biases.push_back(member.input(2) ? member.input(2) : filled(graph, Type::kFloat, 0, {member.dim(-1)}));
+      }
+      Dims dims = node.outputs.front().dims();
+      dims.back() = siblings.width;
+      siblings.merged = graph.add(Linear{}, {x, concat(weights, 1), concat(biases, 0)}, x.type(), dims);
     }
-    Dims dims = node.outputs.front().dims();
-    dims.back() = width;
-    if (!siblings.merged) siblings.merged = graph.add(Linear{}, {x, concat(weights, 1), concat(biases, 0)}, x.type(), dims);
-    return slice(siblings.merged, x.rank() - 1, first, node.outputs.front().dim(-1));
+    return slice(siblings.merged, x.rank() - 1, found->second.first_column, node.outputs.front().dim(-1));
   });
 }
 
