@@ -183,7 +183,7 @@ Dim quotient(Dim a, Dim b) {
     return whole * b.value() != a.value() && (a.value() < 0) != (b.value() < 0) ? whole - 1 : whole;
   }
   if (b.known() && b.value() > 0) return quotient_by_number(a, b.value());
-  if (const auto exact = exact_quotient(a, b)) return *exact;
+  if (const auto exact = exact_quotient(a, b); exact && b.least() > 0) return *exact;
   const bool natural = a.least() >= 0 && b.least() >= 0;
   return owner(a, b).atom({Kind::kQuotient, a, b}, natural ? 0 : -kUnbounded, natural ? a.most() : kUnbounded);
 }

@@ -131,6 +131,8 @@ class Importer {
     std::vector<Ref> results;
     if (const auto function = model_.functions.find(function_key(node)); function != model_.functions.end()) {
       results = expand(function->second, call, scope);
+    } else if (node.domain.empty() && opset == scope.opsets->end()) {
+      invalid("the model names no opset of ai.onnx");
     } else if (is_branch(node)) {
       results = branch(call, scope);
     } else if (const Operator* op = find_operator(node)) {
