@@ -70,6 +70,21 @@ endif()
 indwell_test_program(indwell-unit-tests unit indwell_objects)
 indwell_test_program(indwell-tests api indwell)
 
+# The API's GPU tests run on the emulator too, with these left out.
+set(need_onnxruntime_on_cuda
+    GpuPlugin.* GpuSharedRuntime.* Values.* Fus*Gpu.* *.ComputeNodesOnTheCpu* *.TheDriverAgreesWith* *.DescribesTheModel*
+    *.EveryElementType* *.EachWrongFile* *.AnUnknownOperator* *.ModelsLoadByAnyPath* *.WhatCannotBeReplayed* *.SixteenCreate*)
+set(need_image_kernels Images.* GpuPipeline.*)
+set(slow_when_emulated
+    GpuNetworks.* *LevelOff* *LevelsOff* *.CanBeChangedWhileRunning* *.TrimReturns* *.SessionsShareScratch* *.OneHugeInput*
+    *.EachOfAThousandFrames* *.ThoseThatFitOneAtATime* *.HandlesAreReleasedInEveryOrder*)
+if(TARGET indwell-recording-driver AND NOT WIN32 AND NOT INDWELL_SANITIZE MATCHES "thread")
+  string(JOIN ":" left_out ${need_onnxruntime_on_cuda} ${need_image_kernels} ${slow_when_emulated})
+  add_test(NAME indwell-tests-on-emulator COMMAND indwell-tests --gtest_brief=1 "--gtest_filter=Gpu*:*/cuda-${left_out}")
+  set_property(TEST indwell-tests-on-emulator PROPERTY ENVIRONMENT INDWELL_REQUIRE_GPU=1 RECORDING_POISON=1
+               "INDWELL_CUDA_DRIVER=$<TARGET_FILE:indwell-recording-driver>")
+endif()
+
 # The unit tests hold the library's code themselves, so they look for the runtime beside their own file.
 if(NOT WIN32)
   file(MAKE_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")

@@ -234,3 +234,18 @@ def test_doctor():
     done = indwell("doctor", status=1, env={"INDWELL_ONNXRUNTIME": "nowhere"})
     assert "MISSING ONNX Runtime" in done.stdout
     assert "pip install" in done.stdout
+
+
+def test_inspect_says_whether_the_engine_covers_a_model():
+    assert json.loads(indwell("inspect", ADD_ONE, "--json").stdout)["engine"] == {
+        "covered": True,
+        "uncovered": [],
+        "steps": 1,
+    }
+    model = onnx.load(identity(shape=[2, 2]))
+    model.graph.node[0].CopyFrom(helper.make_node("Det", ["x"], ["y"], name="area"))
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    onnx.save(model, "model.onnx")
+    engine = json.loads(indwell("inspect", "model.onnx", "--json").stdout)["engine"]
+    assert not engine["covered"]
+    assert engine["uncovered"] == [{"node": "area", "op": "Det", "reason": "the engine lacks this operator"}]

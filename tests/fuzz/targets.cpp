@@ -6,12 +6,11 @@
 #include <stdexcept>
 
 #include "core/error.hpp"
-#include "engine/model.hpp"
-#include "engine/plan.hpp"
 #include "model/external_data.hpp"
 #include "model/source.hpp"
 #include "npy.hpp"
 #include "text.hpp"
+#include "unit/planning.hpp"
 
 namespace fuzz {
 namespace {
@@ -53,23 +52,15 @@ void model(std::string_view input) {
   }
 }
 
-/// Hands out addresses that nothing reads.
-class NoMemory final : public iw::engine::Arena {
- public:
-  std::byte* allocate(std::uint64_t size) override {
-    if (size > (std::uint64_t{1} << 36U)) iw::fail(INDWELL_ERROR_OUT_OF_MEMORY, "no GPU has that much");
-    return reinterpret_cast<std::byte*>(std::uintptr_t{1} << 40U);  // NOLINT(performance-no-int-to-ptr)
-  }
-  void release(std::byte* /*block*/) override {}
-};
+}  // namespace
 
-/// Imports, compiles and plans, with 8 for each open size and 1 for each value that is read on the host.
-void engine(std::string_view input) {
+bool plans(std::string_view input) {
   try {
     const auto source = iw::model::Source::from_bytes(std::as_bytes(std::span(input)), "");
     iw::engine::Model model(iw::onnx::read_model(source), {});
     require(!model.likely() || model.coverage().uncovered.empty(), "a model with a program is covered");
-    if (!model.coverage().uncovered.empty()) return;
+    if (!model.coverage().uncovered.empty()) return false;
+    require(model.describe(source).outputs.size() == model.proto().graph.outputs.size(), "each output is described");
     std::vector<std::int64_t> ones(iw::ir::kMostFolded + 1, 1);
     std::vector<iw::Feed> feeds;
     for (const iw::onnx::Declaration& port : model.proto().graph.inputs) {
@@ -77,34 +68,22 @@ void engine(std::string_view input) {
       std::ranges::replace(shape, -1, 8);
       feeds.push_back({reinterpret_cast<std::byte*>(ones.data()), iw::Shape(shape)});
     }
-    auto [program, sizes] = model.program_for(feeds);
-    iw::engine::Bindings bindings{std::vector<std::byte*>(program->buffers.size())};
-    NoMemory arena;
     const iw::engine::Limits limits{86, 28, 48 << 10};
-    iw::engine::Planner planner(*program, sizes, limits, bindings, arena);
-    planner.check(0);
-    std::vector<const iw::engine::Step*> steps;
-    for (const iw::engine::Step& step : program->steps) {
-      if (step.form == nullptr) break;
-      if (sizes(step.when) != 0) steps.push_back(&step);
+    const iw::test::Planned planned = iw::test::plan_run(model, feeds, limits);
+    for (const iw::engine::Launch& launch : planned.plan.launches) {
+      require(iw::test::can_launch(launch.shape, limits), "a GPU takes each launch");
     }
-    planner.lay_out(steps, 0);
-    iw::engine::Plan plan;
-    for (const iw::engine::Step* step : steps) planner.emit(*step, plan);
-    for (const iw::engine::Launch& launch : plan.launches) {
-      require(launch.shape.grid.x > 0 && launch.shape.dynamic_shared_bytes <= limits.shared_memory_cap, "a GPU takes each launch");
-    }
+    return true;
   } catch (const iw::Error&) {  // any other exception is a fault
+    return false;
   }
 }
-
-}  // namespace
 
 void run(std::string_view target, std::string_view input) {
   if (target == "npy") return npy(input);
   if (target == "model") return model(input);
   require(target == "engine", "the target is npy, model or engine");
-  engine(input);
+  plans(input);
 }
 
 }  // namespace fuzz

@@ -1,9 +1,14 @@
 """Random networks: odd sizes and channel counts, every kind of layer, and tensors with several readers."""
 
 import math
+import runpy
+from pathlib import Path
 
-from _fusion_graph import ACTIVATIONS, Graph
+from _fusion_graph import Graph
 
+ACTIVATIONS = runpy.run_path(Path(__file__).parents[1] / "python/engine/activations.py")["ACTIVATIONS"] | {
+    "prelu": lambda g, x: g.op("Mul", g.op("PRelu", x, g.per_channel(x, -0.5, 0.5)), 1.5),
+}
 CHANNELS = [1, 2, 3, 5, 8, 8, 12, 16, 16, 17, 24, 32, 40, 64, 70, 96, 136]
 
 

@@ -285,8 +285,7 @@ def attention(g):
     if g.chance(0.4):
         weights = g.op("Where", g.op("IsNaN", weights), 0, weights)
     y = g.op("Transpose", g.op("MatMul", weights, values), perm=[0, 2, 1, 3])
-    y = g.op("Reshape", y, g.shape_of(g.size(x, 0), g.size(x, 1), heads * size), allowzero=1)
-    return y
+    return g.op("Reshape", y, g.shape_of(g.size(x, 0), g.size(x, 1), heads * size), allowzero=1)
 
 
 def attention_operator(g):

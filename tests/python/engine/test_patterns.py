@@ -1,0 +1,287 @@
+"""What exporters commonly write must agree with ONNX Runtime, and take no more than so many kernels."""
+
+import math
+
+import numpy as np
+import onnx
+import pytest
+from activations import ACTIVATIONS
+from model_builder import Graph, assert_agrees, needs_gpu, on_engine, on_stock, tolerance
+from onnx import helper
+
+import indwell
+
+pytestmark = needs_gpu
+PATTERNS = {}
+
+
+class ImageGraph(Graph):
+    """Knows each value's number of channels."""
+
+    def __init__(self, channels, **options):
+        super().__init__(**options)
+        self.channels = {self.input("x", ["n", channels, "h", "w"]): channels}
+
+    def op(self, kind, *inputs, channels=None, **attributes):
+        y = super().op(kind, *inputs, **attributes)
+        inherited = (self.channels.get(x) for x in inputs if isinstance(x, str))
+        self.channels[y] = channels or next(filter(None, inherited), None)
+        return y
+
+    def conv(self, x, outputs, kernel=(1, 1), *, group=1, transposed=False, **attributes):
+        inputs = self.channels[x]
+        shape = (inputs, outputs // group, *kernel) if transposed else (outputs, inputs // group, *kernel)
+        weights = self.weights(shape, inputs // group * math.prod(kernel)), self.weights(outputs, 4)
+        kind = "ConvTranspose" if transposed else "Conv"
+        return self.op(kind, x, *weights, channels=outputs, group=group, **attributes)
+
+    def same(self, x, outputs, size=3, stride=1, **attributes):
+        return self.conv(x, outputs, (size, size), pads=[size // 2] * 4, strides=[stride] * 2, **attributes)
+
+    def normalise(self, x):
+        ranges = [(0.5, 1.5), (-1, 1), (-1, 1), (0.5, 2)]
+        return self.op("BatchNormalization", x, *(self.random.uniform(*each, self.channels[x]) for each in ranges))
+
+    def enlarge(self, x, **attributes):
+        return self.op("Resize", x, "", self.constant([1, 1, 2, 2], np.float32), **attributes)
+
+    def concat(self, *parts):
+        return self.op("Concat", *parts, axis=1, channels=sum(self.channels[part] for part in parts))
+
+    def excite(self, x, hidden):
+        squeezed = self.op("Relu", self.conv(self.op("GlobalAveragePool", x), hidden))
+        return self.op("Mul", x, self.op("HardSigmoid", self.conv(squeezed, self.channels[x])))
+
+
+def pattern(steps, channels=8, sizes=((2, 6, 10),), name=None, edit=None, tf32=False, **options):
+    """`steps` counts the copy of the input to channels-last too."""
+
+    def register(build):
+        def make():
+            g = ImageGraph(channels, **options)
+            outputs = build(g)
+            model = g.model(*[outputs] if isinstance(outputs, str) else outputs)
+            if edit:
+                edit(model)
+            return model, [g.random.uniform(-2, 2, (n, channels, h, w)).astype(g.real) for n, h, w in sizes]
+
+        PATTERNS[name or build.__name__] = make, steps, tf32
+        return build
+
+    return register
+
+
+for label, activation in ACTIVATIONS.items():
+    pattern(2, name=label)(lambda g, f=activation: f(g, g.op("Mul", g.same("x", 5), 3)))
+
+
+@pattern(2)
+def prelu(g):
+    return g.op("Mul", g.op("PRelu", g.same("x", 5), g.random.uniform(-0.5, 0.5, (5, 1, 1))), 1.5)
+
+
+def list_weights_as_inputs(model):
+    model.ir_version = 3
+    model.graph.input.extend(helper.make_tensor_value_info(t.name, 1, t.dims) for t in model.graph.initializer)
+
+
+def reverse_nodes(model):
+    nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in reversed(model.graph.node)]
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+
+
+def use_constant_nodes(model):
+    for t in model.graph.initializer:
+        listed = helper.make_tensor(t.name, t.data_type, t.dims, onnx.numpy_helper.to_array(t).ravel())
+        model.graph.node.insert(0, helper.make_node("Constant", [], [t.name], value=listed))
+    model.graph.ClearField("initializer")
+
+
+def add_unknown_fields(model):
+    model.graph.MergeFromString(b"\xfa\x3f\x05graph")
+    model.graph.node[-1].MergeFromString(b"\xfa\x3f\x04node")
+
+
+def fix_shape(model):
+    model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", 1, [2, 8, 6, 10]))
+
+
+def drop_shape(model):
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+
+
+@pattern(3, sizes=[(2, 6, 10), (0, 4, 4), (1, 1, 1)])
+@pattern(3, name="half_residual_block", real=np.float16)
+@pattern(3, name="weights_as_inputs", edit=list_weights_as_inputs, opset=9)
+@pattern(3, name="unsorted", edit=reverse_nodes)
+@pattern(3, name="constant_nodes", edit=use_constant_nodes)
+@pattern(3, name="half_constant_nodes", edit=use_constant_nodes, real=np.float16)
+@pattern(3, name="unknown_fields", edit=add_unknown_fields)
+@pattern(None, name="open_rank", edit=drop_shape)
+def residual_block(g):
+    inner = g.op("Relu", g.normalise(g.same("x", 12)))
+    return g.op("Relu", g.op("Add", "x", g.normalise(g.same(inner, 8))))
+
+
+@pattern(4, edit=fix_shape)
+def fixed_shape(g):
+    y = g.op("Abs", g.same("x", 5, stride=2))
+    return [y, g.cast(g.op("Shape", y), np.float32)]
+
+
+@pattern(4, opset=9)
+def old_opset(g):
+    y = g.op("Clip", g.conv(g.op("Pad", "x", pads=[0, 0, 1, 0, 0, 0, 2, 1]), 4, (3, 3)), min=-0.5, max=0.5)
+    return g.op("Upsample", g.op("ReduceMean", y, axes=[-1, 2]), [1, 1, 2, 3])
+
+
+@pattern(2, real=np.float16)
+def constants_behind_reshapes_and_casts(g):
+    weights = g.cast(g.constant(g.random.normal(0, 0.3, (4, 8, 1, 1)), np.float32), np.float16)
+    y = g.op("Add", g.op("Conv", "x", g.op("Identity", weights)), g.reshape([1, 2, 3, 4], [1, -1, 1, 1]))
+    return g.op("Mul", g.op("Unsqueeze", [1, -2, 0.5, 1], g.integers([1, -1])), y)
+
+
+@pattern(4, sizes=[(1, 7, 8), (1, 4, 5)])
+def automatic_padding(g):
+    y = g.conv(g.conv("x", 4, (2, 3), strides=[1, 2], auto_pad="SAME_UPPER"), 4, (4, 2), auto_pad="SAME_LOWER")
+    return g.conv(y, 4, (2, 2), auto_pad="VALID")
+
+
+@pattern(5, sizes=[(1, 7, 8), (1, 2, 5)])
+def pools_that_overhang(g):
+    y = g.conv("x", 5)
+    return [
+        g.op("MaxPool", y, kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1], ceil_mode=1),
+        g.op("AveragePool", y, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1),
+        g.op("MaxPool", y, kernel_shape=[3, 2], strides=[2, 2], auto_pad="SAME_UPPER"),
+    ]
+
+
+@pattern(6, channels=20, sizes=[(2, 3, 3), (1, 40, 41)])
+def squeeze_excite_with_shortcut(g):
+    y = g.same("x", 20, group=20)
+    return [g.op("Add", y, g.excite(y, 5)), g.op("GlobalAveragePool", y)]
+
+
+@pattern(3, channels=68, sizes=[(2, 41, 43)])
+def large_depthwise(g):
+    return g.same(g.same("x", 68, 3, group=68), 68, 5, group=68)
+
+
+@pattern(3, channels=200, sizes=[(1, 3, 4)])
+def long_sums(g):
+    return g.op("Relu", g.op("Add", g.same(g.same("x", 40), 200, group=2), "x"))
+
+
+@pattern(4, channels=64, sizes=[(2, 9, 11)])
+def whole_steps_of_channels(g):
+    y = g.conv(g.same("x", 64), 32, (2, 3), dilations=[2, 1], pads=[0, 2, 1, 0], group=2)
+    return g.conv(y, 3, (3, 3), strides=[2, 2], transposed=True)
+
+
+@pattern(4)
+def upsample_add(g):
+    coarse = g.enlarge(g.same("x", 12, stride=2), coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    return g.op("Add", g.conv("x", 12), coarse)
+
+
+@pattern(8)
+def upsample_concat(g):
+    joined = g.concat(g.enlarge(g.excite(g.same("x", 12, stride=2), 3)), "x")
+    return g.op("Sigmoid", g.conv(joined, 1, (2, 2), strides=[2, 2], transposed=True))
+
+
+@pattern(4)
+def split_and_join(g):
+    first, second = g.several(2, "Split", g.conv("x", 16), g.integers([8, 8]), axis=1)
+    g.channels |= {first: 8, second: 8}
+    return g.conv(g.concat(first, second, g.op("Add", second, ACTIVATIONS["silu"](g, g.same(second, 8)))), 4)
+
+
+@pattern(4)
+def residual_larger_than_the_result(g):
+    y = g.conv("x", 4, (6, 1))
+    return g.op("Relu", g.op("Add", g.op("Identity", "x"), "x")), g.op("Relu", g.op("Add", g.conv(y, 8), "x"))
+
+
+@pattern(5)
+def several_readers(g):
+    y = g.conv("x", 6)
+    return [y, g.op("Relu", y), g.op("Add", g.op("Abs", y), g.normalise(y))]
+
+
+@pattern(9)
+def read_by_a_subgraph(g):
+    y = g.conv("x", 6)
+    branch = g.branch(lambda: g.op("Mul", y, 2))
+    condition = g.op("Less", g.op("ReduceMax", "x", keepdims=0), 9)
+    return [g.op("Relu", y), g.op("If", condition, then_branch=branch, else_branch=branch)]
+
+
+@pattern(5)
+def constants_that_are_not_per_channel(g):
+    y = g.conv("x", 10)
+    return [g.op("Mul", y, np.arange(10)), g.op("Add", y, np.ones((1, 1, 1, 1, 1))), g.op("Div", 1, g.op("Exp", y))]
+
+
+@pattern(2)
+def computed_weights(g):
+    return g.op("Conv", "x", g.op("Abs", g.weights((4, 8, 1, 1), 8)))
+
+
+@pattern(2)
+def one_dimensional(g):
+    return g.op("Conv", g.reshape("x", [0, 0, -1]), g.weights((4, 8, 3), 24))
+
+
+@pattern(9, channels=64, sizes=[(1, 5, 7), (1, 13, 11)])
+@pattern(9, channels=64, sizes=[(1, 5, 7), (1, 13, 11)], name="half_tiles", real=np.float16)
+def tiles(g):
+    y = g.conv(g.op("Relu", g.same("x", 256)), 200, (3, 2), group=2, dilations=[2, 1], pads=[1, 0, 3, 1])
+    y = g.op("Relu", g.op("Add", g.conv(g.same(y, 136), 64), "x"))
+    outputs = [g.conv(y, 36, (4, 4), strides=[2, 2], pads=[1] * 4, transposed=True), g.same(y, 5, 5)]
+    return [g.same(output, 2, stride=2) for output in outputs]
+
+
+@pattern(8, channels=32, sizes=[(2, 3, 4), (1, 9, 8)], tf32=True)
+@pattern(8, channels=32, sizes=[(2, 3, 4), (1, 9, 8)], name="half_transformer_block", real=np.float16)
+def transformer_block(g):
+    def linear(x, inputs, outputs):
+        return g.op("Add", g.op("MatMul", x, g.weights((inputs, outputs), inputs)), g.weights(outputs, 4))
+
+    def heads(x, order):
+        return g.op("Transpose", g.reshape(linear(x, 32, 32), [0, 0, 2, 16]), perm=order)
+
+    def norm(x):
+        return g.op("LayerNormalization", x, g.weights(32), g.weights(32, 4))
+
+    x = g.op("Transpose", g.reshape("x", [0, 0, -1]), perm=[0, 2, 1])
+    normal = norm(x)
+    scores = g.op("Div", g.op("MatMul", heads(normal, [0, 2, 1, 3]), heads(normal, [0, 2, 3, 1])), 4)
+    mixed = g.op("Transpose", g.op("MatMul", g.op("Softmax", scores), heads(normal, [0, 2, 1, 3])), perm=[0, 2, 1, 3])
+    x = g.op("Add", x, linear(g.reshape(mixed, [0, 0, 32]), 32, 32))
+    return g.op("Add", x, linear(ACTIVATIONS["gelu_erf"](g, linear(norm(x), 32, 64)), 64, 32))
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_a_pattern_agrees_with_onnxruntime_in_few_steps(name):
+    make, steps, tf32 = PATTERNS[name]
+    model, inputs = make()
+    session, stock = on_engine(model, tf32), on_stock(model)
+    for x in inputs:
+        assert_agrees(session.run({"x": x}), stock.run(None, {"x": x}), tolerance(x.dtype, tf32), f"at {x.shape}")
+    layers = session.describe()["fusion"]["layers"]
+    assert steps is None or 0 < len(layers) <= steps, [(layer["kind"], layer["operators"]) for layer in layers]
+
+
+def test_external_weights_are_not_needed_after_loading(tmp_path):
+    model, (x, *_) = PATTERNS["long_sums"][0]()
+    expected = on_stock(model).run(None, {"x": x})
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="weights", size_threshold=256)
+    session = indwell.Session(tmp_path / "model.onnx", device="cuda", executor="engine", tf32=False)
+    (tmp_path / "weights").write_bytes(b"")
+    (tmp_path / "model.onnx").write_bytes(b"")
+    assert_agrees(session.run({"x": x}), expected, 1e-4)
+    assert session.run({"x": x[:0]})[model.graph.output[0].name].shape == (0, 200, 3, 4)  # this is compiled anew
