@@ -27,6 +27,16 @@ Heads heads_of(const Tensor& x) {
   return heads;
 }
 
+/// A block waits for each of its tiles in turn, so a multiprocessor needs several blocks to be busy.
+void split_keys(AttentionArguments& a, u32 blocks, u32 keys_in_tile, const Limits& gpu) {
+  constexpr u32 kFewestTiles = 6;  // to pay for the second launch
+  const u32 tiles = std::max(divide_up(a.keys.rows, keys_in_tile), 1U);
+  const u32 wanted = tiles < kFewestTiles ? 1 : std::clamp(3 * gpu.multiprocessors / blocks, 1U, std::min(tiles / 2, 8U));
+  const u32 each = divide_up(tiles, wanted);
+  a.split_keys = each * keys_in_tile;
+  a.splits = divide_up(tiles, each);
+}
+
 void emit_attention(Emitter& emitter) {
   const auto& op = emitter.op<ir::Attention>();
   const Tensor y = emitter.output();
@@ -54,8 +64,15 @@ void emit_attention(Emitter& emitter) {
     a.heads[kHeadAxes - (y.rank - 2) + axis] = divisor(y.dims[axis]);
   }
   emitter.count_flops(2.0 * blocks / a.tiles.value * a.queries.rows * a.keys.rows * (a.queries.length + a.values.length));
-  emitter.launch(kModule, variant(y.type == Type::kHalf ? Kernel::attention_32_f16 : Kernel::attention_32_tf32, std::countr_zero(head / 32)),
-                 {{static_cast<u32>(blocks)}, {static_cast<u32>(2 * queries)}, shared_bytes(queries)}, a);
+  const auto kernel = variant(y.type == Type::kHalf ? Kernel::attention_32_f16 : Kernel::attention_32_tf32, std::countr_zero(head / 32));
+  const auto threads = static_cast<u32>(2 * queries);
+  split_keys(a, static_cast<u32>(blocks), tile_keys(row_bytes), emitter.limits());
+  if (a.splits > 1) {
+    a.partials = reinterpret_cast<float*>(emitter.workspace(static_cast<u64>(blocks) * a.splits * (1 + head / 8) * threads * kChunkBytes));
+  }
+  emitter.launch(kModule, kernel, {{static_cast<u32>(blocks), a.splits}, {threads}, shared_bytes(queries)}, a);
+  a.joins = a.splits > 1;
+  if (a.joins) emitter.launch(kModule, kernel, {{static_cast<u32>(blocks)}, {threads}}, a);
 }
 
 constexpr Form kAttentionForm{"attention", &kModule, emit_attention};

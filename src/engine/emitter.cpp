@@ -56,6 +56,14 @@ kernels::Spacing spacing_of(const void* data, Type type, i64 step, i64 strides, 
   return step == 1 && aligned && whole_vectors ? kernels::Spacing::kVector : step == 0 ? kernels::Spacing::kSame : kernels::Spacing::kApart;
 }
 
+bool is_worth_prefetching(const Tensor& x) {
+  // Prefetches of one line queue at L2, where loads of it would have hit L1.
+  constexpr i64 kMostReaders = 256;
+  i64 readers = 1;
+  for (int axis = 0; axis < x.rank; ++axis) readers *= x.strides[axis] == 0 ? x.dims[axis] : 1;
+  return readers <= kMostReaders;
+}
+
 kernels::Operand<4> operand_of(const Tensor& x) {
   kernels::Operand<4> operand{.data = x.data, .type = x.type};
   for (int axis = 0; axis < 4; ++axis) {
@@ -70,7 +78,7 @@ kernels::Operand<4> operand_of(const Tensor& x) {
 
 kernels::Epilogue epilogue_into(void* data, Type type, i64 height, i64 width, i64 pitch) {
   kernels::Epilogue e;
-  e.output = {data, {static_cast<int>(counted(static_cast<double>(height * width * pitch))), static_cast<int>(width * pitch), static_cast<int>(pitch), 1}, 1, type};
+  e.output = {.data = data, .strides = {static_cast<int>(counted(static_cast<double>(height * width * pitch))), static_cast<int>(width * pitch), static_cast<int>(pitch), 1}, .type = type};
   e.length = e.padded = static_cast<u32>(pitch);
   e.height = static_cast<u32>(height);
   e.width = static_cast<u32>(width);
@@ -82,7 +90,11 @@ kernels::Epilogue Emitter::epilogue() const {
   kernels::Epilogue e;
   load_program(e);
   e.output = operand_of(y);
-  for (std::size_t i = 0; i < step.sources.size(); ++i) e.sources[i] = operand_of(tensor(step.sources[i]));
+  for (std::size_t i = 0; i < step.sources.size(); ++i) {
+    const Tensor x = tensor(step.sources[i]);
+    e.sources[i] = operand_of(x);
+    e.prefetched |= static_cast<u32>(is_worth_prefetching(x)) << i;
+  }
   e.height = static_cast<u32>(y.dims[1]);
   e.width = static_cast<u32>(y.dims[2]);
   e.length = static_cast<u32>(y.dims[3]);

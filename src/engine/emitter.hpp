@@ -151,7 +151,6 @@ class Emitter {
     machine.actions = static_cast<u32>(step.code->actions.size());
     std::ranges::copy(step.code->actions, machine.program);
     for (const auto& [action, value] : step.code->immediates) machine.program[action].low = real(value);
-    machine.prefetched = static_cast<u32>(step.sources.size());
   }
 
   /// Lasts until the step ends, or until the next call.
@@ -182,6 +181,7 @@ class Emitter {
 };
 
 /// Tensors of [image][y][x][channel].
+bool is_worth_prefetching(const Tensor& x);
 kernels::Operand<4> operand_of(const Tensor& x);
 /// A plain epilogue that writes dense pixels of `pitch` channels.
 kernels::Epilogue epilogue_into(void* data, Type type, i64 height, i64 width, i64 pitch);

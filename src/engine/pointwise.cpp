@@ -77,13 +77,37 @@ Vectors choose_vectors(const Tensors& tensors) {
   return v;
 }
 
+/// The slowest axis along which a thread can take several vectors with little waste, or -1.
+int find_leaping_axis(const Vectors& v) {
+  for (int axis = v.rank - 1; axis >= 0; --axis) {
+    const i64 size = v.axes[axis].size;
+    const bool has_tail = (axis == 0 || axis == v.rest) && (v.rest > 0 || v.length != size * 4);
+    const auto is_far = [size](i64 stride) { return std::abs(stride) * size > INT32_MAX; };
+    if (!has_tail && (size % kMapRun == 0 || size >= 16) && std::ranges::none_of(v.axes[axis].strides, is_far)) return axis;
+  }
+  return -1;
+}
+
+bool is_lean(const Code& code, const Tensors& tensors) {
+  const auto suits = [](const Action& action) { return suits_epilogue(action.verb) && action.save <= kEpilogueTemporaries; };
+  const auto is_plain = [](const Tensor& x) { return x.type == Type::kFloat || x.type == Type::kHalf; };
+  return std::ranges::all_of(code.actions, suits) && std::all_of(tensors.all.begin(), tensors.all.begin() + tensors.count, is_plain);
+}
+
 template <int kAxes>
 void launch_map(Emitter& emitter, const Tensors& tensors, const Vectors& v, u32 vectors) {
-  MapArguments<kAxes> a{.vectors = vectors, .rest = static_cast<u32>(v.rest)};
+  MapArguments<kAxes> a{.threads = vectors, .rest = static_cast<u32>(v.rest)};
+  const int leaping = vectors > static_cast<u32>(emitter.limits().multiprocessors) * 1536 ? find_leaping_axis(v) : -1;
   emitter.load_program(a.machine);
   a.machine.length = static_cast<u32>(v.length);
   a.machine.padded = static_cast<u32>(v.padded);
   for (int axis = 0; axis < v.rank; ++axis) a.sizes[axis] = divisor(v.axes[axis].size);
+  if (leaping >= 0) {
+    a.leaping = static_cast<u32>(leaping);
+    a.whole_size = a.sizes[leaping].value;
+    a.sizes[leaping] = divisor(divide_up<u32>(a.whole_size, kMapRun));
+    a.threads = vectors / a.whole_size * a.sizes[leaping].value;
+  }
   for (int i = 0; i < tensors.count; ++i) {
     const Tensor& x = tensors.all[i];
     Operand<kAxes>& operand = i == 0 ? a.machine.output : a.machine.sources[i - 1];
@@ -93,13 +117,13 @@ void launch_map(Emitter& emitter, const Tensors& tensors, const Vectors& v, u32 
       operand.strides[axis] = static_cast<int>(v.axes[axis].strides[i]);
       if (axis > 0) others |= operand.strides[axis];
     }
+    if (leaping >= 0) operand.leap = operand.strides[leaping] * static_cast<int>(a.sizes[leaping].value) * (leaping == 0 ? 4 : 1);
+    if (i > 0 && tensors.count > 2 && is_worth_prefetching(x)) a.machine.prefetched |= 1U << (i - 1);
     const bool is_padded = x.padded >= 0 && x.padded == tensors.all[0].padded;
     operand.spacing = spacing_of(x.data, x.type, operand.step, others, is_padded || v.length % 4 == 0);
   }
-  if (tensors.count <= 2) a.machine.prefetched = 0;
-  const bool busy = vectors > static_cast<u32>(emitter.limits().multiprocessors) * 1536;
-  emitter.launch(kModule, variant(kAxes == 3 ? Kernel::map_3_axes_1 : Kernel::map_6_axes_1, busy ? 1 : 0),
-                 blocks_for(busy ? divide_up(vectors, 4U) : vectors, kMapThreads), a);
+  const int which = (leaping >= 0 ? 1 : 0) + (is_lean(*emitter.step.code, tensors) ? 2 : 0);
+  emitter.launch(kModule, variant(kAxes == 3 ? Kernel::map_3_axes_1 : Kernel::map_6_axes_1, which), blocks_for(a.threads, kMapThreads), a);
 }
 
 bool try_fast_map(Emitter& emitter, const Tensors& tensors) {

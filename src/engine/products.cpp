@@ -31,7 +31,11 @@ struct Packing {
       taps_x = divide_up(taps_x, phases_x);
     }
     has_gaps = merged > 1 || taps_y * phases_y != op.y.kernel || taps_x * phases_x != op.x.kernel;
-    const i64 pixel_chunks = group_inputs / elements;
+    i64 pixel_chunks = group_inputs / elements;
+    // Only whole steps of channels can be tiled by patches, which is worth a few zeros.
+    const i64 whole_steps = divide_up<i64>(pixel_chunks, kStepChunks) * kStepChunks;
+    const bool slides = op.transposed || (op.y.stride == 1 && op.x.stride == 1);
+    if (slides && taps_y * taps_x > 1 && 4 * pixel_chunks >= 3 * whole_steps && group_outputs > kColumnUnit) pixel_chunks = whole_steps;
     // Visiting every tap for a step's channels before the next channels lets L1 serve the overlaps.
     run = pixel_chunks % kStepChunks == 0 ? kStepChunks : pixel_chunks;
     chunks = pixel_chunks * taps_y * taps_x;
@@ -166,7 +170,7 @@ std::vector<Access> inputs_of(Lowering& to, const ir::Conv& op, const Access& x,
   if (static_cast<double>(packing.groups) * static_cast<double>(packing.steps) * static_cast<double>(packing.columns) >= 0x1p31 || packing.columns >= (1 << 24)) {
     ir::uncovered("weights of shape {} are too large for the engine", ir::to_text(dims));
   }
-  const u64 name = ir::mixed(ir::mixed(3, op.transposed ? op.y.stride : 0), op.transposed ? op.x.stride : 0);
+  const u64 name = ir::mixed(ir::mixed(packing.chunks, op.transposed ? op.y.stride : 0), op.transposed ? op.x.stride : 0);
   const Access packed = to.once(weights, name, [&] {
     const Dim count = packing.groups * packing.steps * packing.columns * (kStepBytes / bytes_of(x.type));
     Access made = to.allocate(x.type, {count}, {0}, false, to.derived_key(weights, name));

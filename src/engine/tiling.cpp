@@ -44,9 +44,14 @@ void shape_patch(const GemmArguments& a, u32 rows, Outline& outline) {
   }
 }
 
-Outline outline_of(const GemmArguments& a, const Tiling& t) {
+/// The part that depends only on a tiling's rows and method.
+Outline tiles_of(const GemmArguments& a, const Tiling& t) {
   Outline outline{.row_tiles = divide_up(a.rows, t.rows)};
   if (t.patch()) shape_patch(a, t.rows, outline);
+  return outline;
+}
+
+Outline outline_of(const GemmArguments& a, const Tiling& t, Outline outline) {
   const u32 unit = t.patch() ? a.taps.value : 1;
   outline.split_steps = divide_up(a.steps / unit, t.splits) * unit;
   outline.splits = divide_up(a.steps, outline.split_steps);
@@ -61,9 +66,7 @@ std::int64_t blocks_of(const GemmArguments& a, const Tiling& t, const Outline& o
 }
 
 /// Microseconds. The constants are a least-squares fit to sweeps of every tiling on an H200.
-double estimate(const GemmArguments& a, Math math, const Tiling& t, const Limits& gpu) {
-  if (t.method == Method::kNarrow) return estimate_narrow(a, math, t, gpu);
-  const Outline outline = outline_of(a, t);
+double estimate(const GemmArguments& a, Math math, const Tiling& t, const Outline& outline, const Limits& gpu) {
   const double rows = t.rows / 64.0;
   const double columns = t.columns / 32.0;
   // What a step takes of a multiprocessor, and how long it takes a block that is alone there.
@@ -99,44 +102,49 @@ u32 spreading_bytes(std::int64_t blocks, const Limits& gpu) {
   return static_cast<u32>(std::max<std::int64_t>(too_many - kReservedBytes + kStepBytes, 0));
 }
 
-}  // namespace
-
-std::vector<Tiling> tilings(const GemmArguments& product, const Limits& gpu) {
-  std::vector<Tiling> all;
-  const auto add_splits = [&](Tiling t) {
-    u32 previous = 0;
-    for (const u32 splits : {1, 2, 3, 4, 8, 16}) {
-      t.splits = splits;
-      for (t.stages = 2; t.stages <= kMostStages && (!t.patch() || t.stages <= product.taps.value); ++t.stages) {
-        const Outline outline = outline_of(product, t);
-        if (splits > 1 && (outline.split_steps < 3 || blocks_of(product, t, outline) > 3 * gpu.multiprocessors)) return;
-        if (outline.splits == previous || outline.shared_bytes > gpu.shared_memory_cap) break;
-        all.push_back({t.rows, t.columns, t.stages, outline.splits, t.method});
-        if (t.stages > outline.split_steps) break;
-      }
-      previous = outline_of(product, t).splits;
+template <typename Visit>
+void for_each_split(const GemmArguments& a, Tiling t, const Outline& tiles, const Limits& gpu, Visit visit) {
+  u32 previous = 0;
+  for (const u32 splits : {1, 2, 3, 4, 8, 16}) {
+    t.splits = splits;
+    Outline outline;
+    for (t.stages = 2; t.stages <= kMostStages && (!t.patch() || t.stages <= a.taps.value); ++t.stages) {
+      outline = outline_of(a, t, tiles);
+      if (splits > 1 && (outline.split_steps < 3 || blocks_of(a, t, outline) > 3 * gpu.multiprocessors)) return;
+      if (outline.splits == previous || outline.shared_bytes > gpu.shared_memory_cap) break;
+      visit(Tiling{t.rows, t.columns, t.stages, outline.splits, t.method}, outline);
+      if (t.stages > outline.split_steps) break;
     }
-  };
-  for (u32 columns = kColumnUnit; columns <= std::min(128U, product.columns.value); columns += kColumnUnit) {
-    for (u32 rows = 64; rows <= (columns == kColumnUnit ? 128 : 256) && rows / 2 < std::max(product.rows, 64U);
-         rows *= 2) {
-      add_splits({.rows = rows, .columns = columns});
-      if (suits_patches(product)) add_splits({.rows = rows, .columns = columns, .method = Method::kPatch});
+    previous = outline.splits;
+  }
+}
+
+template <typename Visit>
+void for_each_wide_tiling(const GemmArguments& a, const Limits& gpu, Visit visit) {
+  for (const Method method : {Tiling().method, Method::kPatch}) {
+    if (method == Method::kPatch && !suits_patches(a)) break;
+    for (Tiling t{.rows = 64, .method = method}; t.rows <= 256 && t.rows / 2 < std::max(a.rows, 64U); t.rows *= 2) {
+      const Outline tiles = tiles_of(a, t);
+      for (t.columns = kColumnUnit * (t.rows > 128 ? 2 : 1); t.columns <= std::min(128U, a.columns.value); t.columns += kColumnUnit) {
+        for_each_split(a, t, tiles, gpu, visit);
+      }
     }
   }
-  add_narrow_tilings(product, all);
-  return all;
 }
+
+}  // namespace
 
 Tiling choose_tiling(const GemmArguments& product, Math math, const Limits& gpu) {
   Tiling best;
   double least = std::numeric_limits<double>::infinity();
-  for (const Tiling& tiling : tilings(product, gpu)) {
-    if (const double time = estimate(product, math, tiling, gpu); time < least) {
-      least = time;
-      best = tiling;
-    }
-  }
+  const auto consider = [&](const Tiling& tiling, double time) {
+    if (time < least) best = tiling;
+    least = std::min(least, time);
+  };
+  for_each_wide_tiling(product, gpu, [&](const Tiling& t, const Outline& outline) { consider(t, estimate(product, math, t, outline, gpu)); });
+  std::vector<Tiling> narrow;
+  add_narrow_tilings(product, narrow);
+  for (const Tiling& t : narrow) consider(t, estimate_narrow(product, math, t, gpu));
   return best;
 }
 
@@ -146,7 +154,7 @@ void emit_gemm(GemmArguments a, Math math, const Tiling& tiling, Emitter& emitte
   a.tiles = divisor(a.group_tiles.value * a.groups);
   a.row_vectors = divisor(a.groups * a.columns.value / 4);
   a.stages = tiling.stages;
-  const Outline outline = outline_of(a, tiling);
+  const Outline outline = outline_of(a, tiling, tiles_of(a, tiling));
   a.split_steps = outline.split_steps;
   a.splits = outline.splits;
   if (tiling.patch()) {

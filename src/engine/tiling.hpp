@@ -15,9 +15,6 @@ IW_MODULE(gemm, IW_GEMM_KERNELS, true);
 
 using kernels::GemmArguments;
 
-/// Those that fit the GPU and are worth weighing.
-std::vector<Tiling> tilings(const GemmArguments& product, const Limits& gpu);
-
 /// The tiling that a model of the GPU finds fastest. It depends on sizes alone, so results repeat exactly.
 Tiling choose_tiling(const GemmArguments& product, Math math, const Limits& gpu);
 

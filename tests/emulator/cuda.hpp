@@ -3,6 +3,7 @@
 // As much of CUDA as the kernels use. The build compiles each family's .cu file as C++, with this included first.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -46,6 +47,8 @@ struct __half2 {
 inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
 inline float4 __ldg(const float4* at) { return *at; }
 inline u32 __umulhi(u32 a, u32 b) { return static_cast<u32>(u64{a} * b >> 32U); }
+inline int __clz(int bits) { return std::countl_zero(static_cast<u32>(bits)); }
+inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline int __float2int_rz(float value) { return value != value ? 0 : static_cast<int>(std::clamp<double>(value, INT32_MIN, INT32_MAX)); }

@@ -34,6 +34,11 @@ struct AttentionArguments {
   Heads mask;
   Divisor tiles;
   Divisor heads[kHeadAxes];
+  // With few queries, each blockIdx.y takes `split_keys` of the keys, and a second launch joins what they leave.
+  float* partials = nullptr;
+  u32 splits = 1;
+  u32 split_keys = 0;
+  bool joins = false;
   Type bias_type = Type::kFloat;
   bool keeps_where_set = true;
   bool zeroes_nan = false;  // a row whose softmax is NaN gives zeros

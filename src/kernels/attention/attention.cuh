@@ -20,9 +20,13 @@ class Attention {
 
   IW_DEVICE void run() {
     char* const shared = shared_bytes();
+    const bool works = first_query_ + threadIdx.x / 32 * 16 < a_.queries.rows;
+    const u32 begin = blockIdx.y * a_.split_keys;
+    const u32 end = min(begin + a_.split_keys, a_.keys.rows);
     await_inputs();
+    if (a_.joins) return works ? join() : void();
     load_tile(a_.queries, first_query_, blockDim.x / 2, shared + kStageBytes);  // the second stage is still idle
-    load_stage(0, shared);
+    load_stage(begin, shared);
     await_copies(0);
     __syncthreads();
     u32 queries[kSteps][4];
@@ -31,13 +35,12 @@ class Attention {
                                     (2 * k + lane() / 16) * kChunkBytes);
     }
     round_operands<kMath>(queries);
-    const bool works = first_query_ + threadIdx.x / 32 * 16 < a_.queries.rows;
 
 #pragma unroll 1
-    for (u32 first = 0, stage = 0; first < a_.keys.rows; first += kKeys, stage ^= kStageBytes) {
+    for (u32 first = begin, stage = 0; first < end; first += kKeys, stage ^= kStageBytes) {
       await_copies(0);
       __syncthreads();
-      if (first + kKeys < a_.keys.rows) load_stage(first + kKeys, shared + (stage ^ kStageBytes));
+      if (first + kKeys < end) load_stage(first + kKeys, shared + (stage ^ kStageBytes));
       if (!works) continue;
       float scores[kKeys / 8][4] = {};
       score(scores, queries, shared + stage);
@@ -45,7 +48,7 @@ class Attention {
       weigh(scores);
       accumulate(scores, shared + stage + kKeys * kPitch);
     }
-    if (works) store();
+    if (works) a_.splits > 1 ? leave() : store();
   }
 
  private:
@@ -182,6 +185,39 @@ class Attention {
         }
       }
     }
+  }
+
+  /// A thread's own vectors in `partials`: its maxima and totals, then its sums.
+  IW_DEVICE float* partial(u32 split, u32 vector) const {
+    return a_.partials + (((std::size_t{blockIdx.x} * a_.splits + split) * (1 + kHead / 8) + vector) * blockDim.x + threadIdx.x) * 4;
+  }
+
+  IW_DEVICE void leave() const {
+    store4(partial(blockIdx.y, 0), make_float4(most_[0], most_[1], totals_[0], totals_[1]));
+    IW_EACH(i, kHead / 8) store4(partial(blockIdx.y, 1 + i), make_float4(sums_[i][0], sums_[i][1], sums_[i][2], sums_[i][3]));
+  }
+
+  IW_DEVICE void join() {
+#pragma unroll 4
+    for (u32 split = 0; split < a_.splits; ++split) {
+      const float4 state = load4(partial(split, 0));
+      most_[0] = fmaxf(most_[0], state.x);
+      most_[1] = fmaxf(most_[1], state.y);
+    }
+#pragma unroll 2
+    for (u32 split = 0; split < a_.splits; ++split) {
+      const float4 state = load4(partial(split, 0));
+      const auto share = [&](int half, float most) { return most == most_[half] ? 1 : __expf(most - most_[half]); };
+      const float shares[2] = {share(0, state.x), share(1, state.y)};
+      totals_[0] += state.z * shares[0];
+      totals_[1] += state.w * shares[1];
+      IW_EACH(i, kHead / 8) {
+        const float4 loaded = load4(partial(split, 1 + i));
+        const float sums[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
+        IW_EACH(k, 4) sums_[i][k] = fmaf(sums[k], shares[k / 2], sums_[i][k]);
+      }
+    }
+    store();
   }
 
   IW_DEVICE void store() {

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/common/scalar.hpp"
 
@@ -117,20 +118,28 @@ IW_DEVICE float load1(const __half* at) {
 IW_DEVICE float load1(const u8* at) {
   return *at;
 }
-IW_DEVICE float4 load4(const u8* at) {
-  const u32 bits = *reinterpret_cast<const u32*>(at);
+
+/// Four elements as they lie in memory.
+template <typename T>
+using Vector = std::conditional_t<sizeof(T) == 4, float4, std::conditional_t<sizeof(T) == 2, uint2, u32>>;
+
+IW_DEVICE float4 widened(u32 bits) {
   return make_float4(bits & 0xFFU, bits >> 8U & 0xFFU, bits >> 16U & 0xFFU, bits >> 24U);
 }
-IW_DEVICE float4 load4(const float* at) {
-  return *reinterpret_cast<const float4*>(at);
+IW_DEVICE float4 widened(float4 value) {
+  return value;
 }
-IW_DEVICE float4 load4(const __half* at) {
-  const uint2 bits = *reinterpret_cast<const uint2*>(at);
+IW_DEVICE float4 widened(uint2 bits) {
   Half4 halves;
   memcpy(&halves, &bits, sizeof bits);
   const float2 low = __half22float2(halves.low);
   const float2 high = __half22float2(halves.high);
   return make_float4(low.x, low.y, high.x, high.y);
+}
+template <typename T>
+IW_DEVICE float4 load4(const T* at) {
+  const Vector<T> bits = *reinterpret_cast<const Vector<T>*>(at);
+  return widened(bits);
 }
 IW_DEVICE float4 load_weights(const float* at) {
   return __ldg(reinterpret_cast<const float4*>(at));

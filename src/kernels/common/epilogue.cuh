@@ -11,8 +11,8 @@ IW_DEVICE Site locate(const Epilogue& e, u32 image, u32 y, u32 x, u32 channel) {
   return {{image, y, x, channel}, channel, y < e.height && x < e.width};
 }
 
-template <int kCount>
-IW_DEVICE void finish(const Epilogue& e, float4 (&values)[kCount], const Site (&sites)[kCount]) {
+template <int kCount, typename Sites>
+IW_DEVICE void finish(const Epilogue& e, float4 (&values)[kCount], const Sites& sites) {
   run_and_store<false>(e, values, sites);
 }
 

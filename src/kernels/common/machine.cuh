@@ -16,26 +16,49 @@ struct Point {
   bool valid;
 };
 
-template <typename T, int kAxes>
-IW_DEVICE T* address_of(const Operand<kAxes>& operand, const Point<kAxes>& point) {
+/// A thread's vectors are an array of points, or a `Run`: points an operand's `leap` apart, which is cheaper.
+template <int kAxes>
+struct Run {
+  Point<kAxes> first;
+  int count;
+};
+
+template <int kAxes>
+IW_DEVICE i64 offset_of(const Operand<kAxes>& operand, const Point<kAxes>* points, int i) {
   i64 offset = 0;
-#pragma unroll
-  for (int axis = 0; axis < kAxes; ++axis) offset += i64{static_cast<int>(point.at[axis])} * operand.strides[axis];
-  return static_cast<T*>(operand.data) + offset;
+  IW_EACH(axis, kAxes) offset += i64{static_cast<int>(points[i].at[axis])} * operand.strides[axis];
+  return offset;
+}
+template <int kAxes>
+IW_DEVICE i64 offset_of(const Operand<kAxes>& operand, const Run<kAxes>& run, int i) {
+  return offset_of(operand, &run.first, 0) + i64{i} * operand.leap;
 }
 
-template <typename T, int kAxes, int kCount>
-IW_DEVICE void load_as(const Operand<kAxes>& source, u32 length, const Point<kAxes> (&points)[kCount],
-                       float4 (&to)[kCount]) {
+/// How many elements lie between the i-th vector and `length`. None, if it is outside the work.
+template <int kAxes>
+IW_DEVICE int left_of(const Point<kAxes>* points, int i, u32 length) {
+  return points[i].valid ? static_cast<int>(length - points[i].along) : 0;
+}
+template <int kAxes>
+IW_DEVICE int left_of(const Run<kAxes>& run, int i, u32 length) {
+  return i < run.count ? static_cast<int>(length - run.first.along) : 0;
+}
+
+template <typename T, int kAxes, typename Points, int kCount>
+IW_DEVICE void load_as(const Operand<kAxes>& source, u32 length, const Points& points, float4 (&to)[kCount]) {
+  const T* const data = static_cast<const T*>(source.data);
   if (source.spacing == Spacing::kVector) {
+    // All are asked for before any is converted, so that they travel together.
+    Vector<T> loaded[kCount] = {};
     IW_EACH(i, kCount) {
-      to[i] = points[i].valid && points[i].along < length ? load4(address_of<T>(source, points[i])) : splat(0);
+      if (left_of(points, i, length) > 0) loaded[i] = *reinterpret_cast<const Vector<T>*>(data + offset_of(source, points, i));
     }
+    IW_EACH(i, kCount) to[i] = widened(loaded[i]);
     return;
   }
   IW_EACH(i, kCount) {
-    const T* const at = address_of<T>(source, points[i]);
-    const int left = points[i].valid ? static_cast<int>(length - points[i].along) : 0;
+    const T* const at = data + offset_of(source, points, i);
+    const int left = left_of(points, i, length);
     to[i] = splat(left > 0 ? load1(at) : 0);
     if (source.spacing == Spacing::kSame) continue;
     const i64 step = source.step;
@@ -45,9 +68,8 @@ IW_DEVICE void load_as(const Operand<kAxes>& source, u32 length, const Point<kAx
   }
 }
 
-template <bool kBytes, int kAxes, int kCount>
-IW_DEVICE void load_operand(const Operand<kAxes>& source, u32 length, const Point<kAxes> (&points)[kCount],
-                            float4 (&to)[kCount]) {
+template <bool kBytes, int kAxes, typename Points, int kCount>
+IW_DEVICE void load_operand(const Operand<kAxes>& source, u32 length, const Points& points, float4 (&to)[kCount]) {
   if (source.type == Type::kHalf) return load_as<__half>(source, length, points, to);
   if constexpr (kBytes) {
     if (source.type != Type::kFloat) return load_as<u8>(source, length, points, to);
@@ -56,25 +78,42 @@ IW_DEVICE void load_operand(const Operand<kAxes>& source, u32 length, const Poin
 }
 
 /// The program loads its sources one after another. This lets their first trips to memory overlap.
-template <int kAxes, int kCount>
-IW_DEVICE void prefetch_sources(const Machine<kAxes>& m, const Point<kAxes> (&points)[kCount]) {
+template <int kCount, int kAxes, typename Points>
+IW_DEVICE void prefetch_sources(const Machine<kAxes>& m, const Points& points) {
 #pragma unroll 1
-  for (u32 index = 0; index < m.prefetched; ++index) {
+  for (u32 index = 0; m.prefetched >> index != 0; ++index) {
+    if ((m.prefetched >> index & 1U) == 0) continue;
     const Operand<kAxes>& source = m.sources[index];
+    const int bytes = source.type == Type::kFloat ? 4 : source.type == Type::kHalf ? 2 : 1;
     IW_EACH(i, kCount) {
-      if (!points[i].valid || points[i].along >= m.length) continue;
-      const i64 offset = address_of<char>(source, points[i]) - static_cast<char*>(source.data);
-      prefetch(static_cast<char*>(source.data) + offset * bytes_of(source.type));
+      if (left_of(points, i, m.length) > 0) prefetch(static_cast<char*>(source.data) + offset_of(source, points, i) * bytes);
     }
   }
 }
 
-template <typename T, int kAxes, int kCount>
-IW_DEVICE void store_as(const Machine<kAxes>& m, const Point<kAxes> (&points)[kCount], float4 (&values)[kCount]) {
+/// Brings the program into the constant cache while the launch before still runs, and then waits for that launch.
+template <int kAxes>
+IW_DEVICE void await_inputs([[maybe_unused]] const Machine<kAxes>& m) {
+#if __CUDA_ARCH__ >= 900
+  constexpr u32 kLineWords = 16;
+  constexpr u32 kFirstWave = 256;
+  if (blockIdx.x < kFirstWave) {
+    const u32 zero = blockIdx.z >> 15U;  // which the compiler cannot know, so the loads stay
+    u32 seen = 0;
+    IW_EACH(line, sizeof m / 4 / kLineWords) seen |= reinterpret_cast<const u32*>(&m)[line * kLineWords + zero];
+    if ((seen & zero) != 0) __trap();
+  }
+#endif
+  await_inputs();
+}
+
+template <typename T, int kAxes, typename Points, int kCount>
+IW_DEVICE void store_as(const Machine<kAxes>& m, const Points& points, float4 (&values)[kCount]) {
+  T* const data = static_cast<T*>(m.output.data);
   if (m.output.spacing != Spacing::kVector) {
     IW_EACH(i, kCount) {
-      T* const at = address_of<T>(m.output, points[i]);
-      const int left = points[i].valid ? static_cast<int>(m.length - points[i].along) : 0;
+      T* const at = data + offset_of(m.output, points, i);
+      const int left = left_of(points, i, m.length);
       const i64 step = m.output.step;
       if (left > 0) store1(at, values[i].x);
       if (left > 1) store1(at + step, values[i].y);
@@ -85,13 +124,13 @@ IW_DEVICE void store_as(const Machine<kAxes>& m, const Point<kAxes> (&points)[kC
   }
   if (m.length != m.padded) {
     IW_EACH(i, kCount) {
-      const int left = static_cast<int>(m.length - points[i].along);
+      const int left = left_of(points, i, m.length);
       const float4 v = values[i];
       values[i] = make_float4(left > 0 ? v.x : 0, left > 1 ? v.y : 0, left > 2 ? v.z : 0, left > 3 ? v.w : 0);
     }
   }
   IW_EACH(i, kCount) {
-    if (points[i].valid && points[i].along < m.padded) store4(address_of<T>(m.output, points[i]), values[i]);
+    if (left_of(points, i, m.padded) > 0) store4(data + offset_of(m.output, points, i), values[i]);
   }
 }
 
@@ -175,8 +214,8 @@ IW_DEVICE void apply_binary(Verb verb, const float4 (&a)[kCount], float4 (&b)[kC
 }
 
 /// Runs the program on `values`, and stores them. `kAll` adds what an epilogue lacks.
-template <bool kAll, int kAxes, int kCount>
-IW_DEVICE void run_and_store(const Machine<kAxes>& m, float4 (&values)[kCount], const Point<kAxes> (&points)[kCount]) {
+template <bool kAll, int kAxes, int kCount, typename Points>
+IW_DEVICE void run_and_store(const Machine<kAxes>& m, float4 (&values)[kCount], const Points& points) {
   float4 first[kCount] = {};
   float4 second[kCount] = {};
 #pragma unroll 1

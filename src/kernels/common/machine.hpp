@@ -59,6 +59,7 @@ struct Operand {
   void* data = nullptr;
   int strides[kAxes] = {};
   int step = 1;  // between the four
+  int leap = 0;  // between the vectors of a `Run`
   Type type = Type::kFloat;
   Spacing spacing = Spacing::kVector;
 };
@@ -67,7 +68,7 @@ template <int kAxes>
 struct Machine {
   Operand<kAxes> output;
   u32 actions = 0;
-  u32 prefetched = 0;  // sources that are worth it
+  u32 prefetched = 0;  // a bit for each source that is worth it
   u32 length = 0;  // of the axis that vectors lie along
   u32 padded = 0;  // the output has zeros from `length` to here
   Action program[kMostActions];

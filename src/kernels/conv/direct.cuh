@@ -25,7 +25,7 @@ IW_DEVICE void depthwise(const WindowArguments& a) {
       prefetch(a.weights + tap * a.channels + at.channel);
     }
   }
-  await_inputs();
+  await_inputs(a.epilogue);
   if (!works) return;
 
   const int top = static_cast<int>(y) * a.y.stride - a.y.pad;
@@ -80,7 +80,7 @@ template <typename T>
 IW_DEVICE void window(const WindowArguments& a) {
   const Epilogue& e = a.epilogue;
   const Place at = place_of(a.walk);
-  await_inputs();
+  await_inputs(a.epilogue);
   if (!at.valid || at.y >= e.height) return;
   const bool weighted = a.pooling == Pooling::kWeighted;
   const bool largest = a.pooling == Pooling::kMax;
@@ -147,7 +147,7 @@ IW_DEVICE void mean(const MeanArguments& a) {
   const bool works = channel < a.channels;
   const u32 first = image * a.pixels + part * a.part_pixels;
   const u32 end = works ? min(first + a.part_pixels, (image + 1) * a.pixels) : 0;
-  await_inputs();
+  await_inputs(a.epilogue);
   float4 sum =
       sum_pixels<T>(a.input, a.pitch, channel, first + threadIdx.x / kMeanLanes, end, kBlockThreads / kMeanLanes);
   sum = sum_lanes(sum, kMeanLanes);
@@ -174,7 +174,7 @@ IW_DEVICE void dense(const DenseArguments& a) {
   for (u32 i = lane * 8; i < rows * vectors * 4; i += 32 * 8) prefetch(weights + i);
   const float4 bias = works && a.bias ? load_weights(a.bias + channel) : splat(0);
 
-  await_inputs();
+  await_inputs(a.epilogue);
   for (u32 i = threadIdx.x; i < a.slices * vectors; i += kBlockThreads) {
     u32 slice = i;
     const u32 vector = peel(slice, a.vectors);

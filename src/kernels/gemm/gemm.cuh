@@ -36,7 +36,7 @@ IW_DEVICE float4 sum_around_gaps(const GemmArguments& a, const Position& at, u32
   for (u32 term = 0; term < a.chunks * kElements; ++term) {
     const u32 chunk = term / kElements;
     const Reach reach = reach_of<T>(a, chunk);
-    if (!inside(y + reach.dy, a.y.size) || !inside(x + reach.dx, a.x.size)) continue;
+    if (!reach.exists || !inside(y + reach.dy, a.y.size) || !inside(x + reach.dx, a.x.size)) continue;
     const float input = load1(reinterpret_cast<const T*>(origin + reach.bytes) + term % kElements);
     const char* const step = static_cast<const char*>(a.weights) +
                              std::size_t{group * a.steps + chunk / kStepChunks} * a.columns.value * kStepBytes;
@@ -160,11 +160,17 @@ IW_DEVICE void gemm(const GemmArguments& a) {
   }
   Rows<T> rows(a, ring + min(a.stages, a.split_steps) * kStageBytes, row_tile, group, first_step);
 
-  await_inputs();
+  await_inputs(a.epilogue);
 #pragma unroll 1
   for (u32 step = 0; step < ahead; ++step) {
     if (step < steps) rows.load(step);
     commit_copies();
+  }
+  const u32 row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+  if (a.epilogue.prefetched != 0 && a.splits == 1 && threadIdx.x % 4 * kColumnUnit < kColumns) {
+    const u32 column = first_column + threadIdx.x % 4 * kColumnUnit;
+    const Site sites[2] = {site_of(a, rows.position(row), group, column), site_of(a, rows.position(row + 8), group, column)};
+    prefetch_sources<2>(a.epilogue, sites);
   }
   u32 current = 0;
   u32 vacant = ahead;
@@ -183,7 +189,6 @@ IW_DEVICE void gemm(const GemmArguments& a) {
     vacant = current;
     current = current == ahead ? 0 : current + 1;
   }
-  const u32 row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
   const Position at[2] = {rows.position(row), rows.position(row + 8)};
   store_tile<T, kColumns>(a, sums, at, group, own_column);
 }
@@ -197,8 +202,9 @@ IW_DEVICE void join_splits(const GemmArguments& a) {
   const u32 column = peel(group, a.columns);
   const Position at = position_of(a, row);
   const Site sites[1] = {site_of(a, at, group, column)};
-  await_inputs();
+  await_inputs(a.epilogue);
   if (row >= a.rows) return;
+  prefetch_sources<1>(a.epilogue, sites);
   float4 sum = splat(0);
 #pragma unroll 8
   for (u32 split = 0; split < a.splits; ++split) {

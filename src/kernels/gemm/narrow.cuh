@@ -36,7 +36,7 @@ class Windows {
   template <typename Value, typename Read>
   IW_DEVICE void load(Value (&to)[kCount], u32 chunk, Read read) const {
     const Reach reach = reach_of<T>(a_, chunk);
-    const bool exists = chunk < a_.chunks && inside(x_ + reach.dx, a_.x.size);
+    const bool exists = reach.exists && inside(x_ + reach.dx, a_.x.size);
     const std::size_t step_bytes = static_cast<std::size_t>(step_) * a_.x.size * a_.pitch * sizeof(T);
     std::uintptr_t from = origin_ + reach.bytes;
 #pragma unroll
@@ -156,7 +156,7 @@ IW_DEVICE void narrow_gemm(const GemmArguments& a) {
   const std::size_t first_row = static_cast<std::size_t>(group) * a.steps * a.columns.value + first_column;
   const NarrowTile tile{
       {index, y, x, x < a.positions_x.value}, group, static_cast<const char*>(a.weights) + first_row * kStepBytes};
-  await_inputs();
+  await_inputs(a.epilogue);
   if (tile.top.image * a.positions_y.value * a.positions_x.value >= a.rows) return;
 
   float4 parts[Share::kParts][4];

@@ -32,16 +32,19 @@ struct Reach {
   int dy;
   int dx;
   std::size_t bytes;
+  bool exists;
 };
 
 template <typename T>
 IW_DEVICE Reach reach_of(const GemmArguments& a, u32 chunk) {
+  const bool in_row = chunk < a.chunks;
   const u32 within = peel(chunk, a.run);
   u32 tap = peel(chunk, a.taps);
   const int dx = static_cast<int>(peel(tap, a.taps_x)) * a.x.dilation;
   const int dy = static_cast<int>(tap) * a.y.dilation;
   const std::size_t pixels = static_cast<u32>(dy) * static_cast<u32>(a.x.size) + dx;
-  return {dy, dx, pixels * static_cast<u32>(a.pitch * sizeof(T)) + (chunk * a.run.value + within) * kChunkBytes};
+  const u32 byte = (chunk * a.run.value + within) * kChunkBytes;
+  return {dy, dx, pixels * static_cast<u32>(a.pitch * sizeof(T)) + byte, in_row && byte < a.group_inputs * sizeof(T)};
 }
 
 /// A tile is a run of positions, and each step gathers its own rows. This suits any convolution.
@@ -69,17 +72,16 @@ class GatheredRows {
 
   IW_DEVICE void load(u32 stage) {
     char* const to = shared_ + stage * stage_bytes() + swizzled(threadIdx.x / kStepChunks, threadIdx.x % kStepChunks);
-    const bool exists = chunk_ < a_.chunks;
     if (a_.pointwise) {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
-        copy_chunk<false>(to + i * blockDim.x * kChunkBytes, origin_[i] + chunk_ * kChunkBytes, exists);
+        copy_chunk<false>(to + i * blockDim.x * kChunkBytes, origin_[i] + chunk_ * kChunkBytes, chunk_ < a_.chunks);
       }
     } else {
       const Reach reach = reach_of<T>(a_, chunk_);
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
-        const bool present = exists && inside(y_[i] + reach.dy, a_.y.size) && inside(x_[i] + reach.dx, a_.x.size);
+        const bool present = reach.exists && inside(y_[i] + reach.dy, a_.y.size) && inside(x_[i] + reach.dx, a_.x.size);
         copy_chunk<true>(to + i * blockDim.x * kChunkBytes, origin_[i] + reach.bytes, present);
       }
     }
@@ -117,8 +119,8 @@ class PatchRows {
     left_ = peel(tile, a.patch.across) * a.patch.tile_width.value;
     top_ = peel(tile, a.patch.down) * a.patch.tile_height;
     image_ = tile;
-    from_ =
-        origin_of<T>(a, 0, group) + quotient(first_step, a.taps) * kStepBytes + threadIdx.x % kStepChunks * kChunkBytes;
+    origin_ = origin_of<T>(a, 0, group);
+    byte_ = quotient(first_step, a.taps) * kStepBytes + threadIdx.x % kStepChunks * kChunkBytes;
     upper_ = pixel_of(threadIdx.x / 32 * 16);
     lower_ = pixel_of(threadIdx.x / 32 * 16 + 8);
   }
@@ -133,10 +135,10 @@ class PatchRows {
       const int y = static_cast<int>(top_ + row) - a_.y.pad;
       const std::size_t source = (image_ * a_.y.size + y) * a_.x.size + x;
       copy_chunk<false>(shared_ + filling_ + swizzled(pixel, threadIdx.x % kStepChunks),
-                        from_ + source * static_cast<u32>(a_.pitch * sizeof(T)),
-                        inside(y, a_.y.size) && inside(x, a_.x.size));
+                        origin_ + byte_ + source * static_cast<u32>(a_.pitch * sizeof(T)),
+                        byte_ < a_.group_inputs * sizeof(T) && inside(y, a_.y.size) && inside(x, a_.x.size));
     }
-    from_ += kStepBytes;
+    byte_ += kStepBytes;
     filling_ ^= a_.patch.pixels * kStepBytes;
   }
 
@@ -168,7 +170,8 @@ class PatchRows {
   u32 image_;
   u32 top_;
   u32 left_;
-  std::uintptr_t from_;
+  std::uintptr_t origin_;
+  u32 byte_;  // within a pixel
   u32 upper_;
   u32 lower_;
   u32 until_load_ = 0;

@@ -24,24 +24,35 @@ IW_DEVICE float sum_team(float value, u32 team) {
   return join_team(value, team, [](float a, float b) { return a + b; });
 }
 
+/// Vectors of one row, `gap` channels apart.
+struct Comb {
+  Site first;
+  u32 gap;
+};
+
+IW_DEVICE i64 offset_of(const Operand<4>& operand, const Comb& comb, int i) {
+  return offset_of(operand, &comb.first, 0) + i64{i * static_cast<int>(comb.gap)} * operand.step;
+}
+IW_DEVICE int left_of(const Comb& comb, int i, u32 length) {
+  return comb.first.valid ? static_cast<int>(length - comb.first.along - i * comb.gap) : 0;
+}
+
 /// A row that fits in its team's registers is read once.
 template <int kCount>
 IW_DEVICE void normalise_rows(const RowArguments& a) {
   const Epilogue& e = a.epilogue;
   const u32 lane = threadIdx.x & (a.team - 1);
-  u32 image = blockIdx.x * (blockDim.x / a.team) + threadIdx.x / a.team;
+  const int team_bits = 31 - __clz(static_cast<int>(a.team));
+  u32 image = blockIdx.x * (blockDim.x >> team_bits) + (threadIdx.x >> team_bits);
   const bool exists = image < a.rows;
   const u32 x = peel(image, a.width);
   const u32 y = peel(image, a.height);
   const u32 span = a.team * kCount * 4;
   const bool cached = e.padded <= span;
   float4 values[kCount];
-  Site sites[kCount];
+  Comb sites{{{image, y, x, 0}, 0, exists}, a.team * 4};
   const auto load = [&](u32 first) {
-    IW_EACH(i, kCount) {
-      const u32 channel = first + (i * a.team + lane) * 4;
-      sites[i] = {{image, y, x, channel}, channel, exists};
-    }
+    sites.first.along = sites.first.at[3] = first + lane * 4;
     load_operand<false>(a.input, e.length, sites, values);
   };
   const auto for_each_element = [&](auto visit) {
@@ -49,19 +60,22 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
     for (u32 first = 0; first < e.length; first += span) {
       if (!cached) load(first);
       IW_EACH(i, kCount) {
-        const int left = static_cast<int>(e.length - sites[i].along);
+        const int left = left_of(sites, i, e.length);
+        if (left >= 4) {
+          visit(values[i].x), visit(values[i].y), visit(values[i].z), visit(values[i].w);
+          continue;
+        }
         if (left > 0) visit(values[i].x);
         if (left > 1) visit(values[i].y);
         if (left > 2) visit(values[i].z);
-        if (left > 3) visit(values[i].w);
       }
     }
   };
 
-  await_inputs();
+  await_inputs(e);
   if (cached) {
     load(0);
-    prefetch_sources(e, sites);
+    prefetch_sources<kCount>(e, sites);
   }
   const auto length = static_cast<float>(e.length);
   const bool softmax = a.norm == RowNorm::kSoftmax || a.norm == RowNorm::kLogSoftmax;
@@ -79,7 +93,7 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
     for_each_element([&](float v) { spread = fmaf(v - centre, v - centre, spread); });
   }
   spread = sum_team(spread, a.team);
-  const float factor = a.norm == RowNorm::kLogSoftmax ? logf(spread) : 1 / (softmax ? spread : sqrtf(spread / length + a.epsilon));
+  const float factor = a.norm == RowNorm::kLogSoftmax ? logf(spread) : softmax ? 1 / spread : rsqrtf(__fdividef(spread, length) + a.epsilon);
 
 #pragma unroll 1
   for (u32 first = 0; first < e.padded; first += span) {

@@ -6,16 +6,20 @@
 namespace iw::kernels {
 
 constexpr int kMapThreads = 128;
+constexpr int kMapRun = 4;
 constexpr int kMostMapAxes = 6;
 constexpr int kMostInstructions = 24;
 constexpr int kMostLiterals = 64;
 
 /// The first axis is the fastest, and counts vectors. Axis `rest` may count more of them, so that a warp can take a
-/// patch that is whole sectors in two layouts.
+/// patch that is whole sectors in two layouts. Where a thread takes several vectors, they are `sizes[leaping]` apart on
+/// that axis, which has `whole_size` in all.
 template <int kAxes>
 struct MapArguments {
-  u32 vectors = 0;
+  u32 threads = 0;
   u32 rest = 0;
+  u32 leaping = 0;
+  u32 whole_size = 0;
   Divisor sizes[kAxes];
   Machine<kAxes> machine;
 };

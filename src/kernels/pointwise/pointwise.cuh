@@ -6,24 +6,25 @@
 
 namespace iw::kernels {
 
-template <int kAxes, int kCount>
+template <int kAxes, int kCount, bool kAll>
 IW_DEVICE void map(const MapArguments<kAxes>& a) {
-  Point<kAxes> points[kCount];
-  IW_EACH(i, kCount) {
-    u32 index = (blockIdx.x * kCount + i) * kMapThreads + threadIdx.x;
-    Point<kAxes>& point = points[i];
-    point.valid = index < a.vectors;
-    IW_EACH(axis, kAxes - 1) point.at[axis] = peel(index, a.sizes[axis]);
-    point.at[kAxes - 1] = index;
-    point.along = point.at[0] *= 4;
-    IW_EACH(axis, kAxes) {
-      if (axis > 0 && axis == static_cast<int>(a.rest)) point.along += point.at[axis] * a.sizes[0].value * 4;
+  u32 index = blockIdx.x * kMapThreads + threadIdx.x;
+  Run<kAxes> run{{}, index < a.threads ? kCount : 0};
+  Point<kAxes>& point = run.first;
+  IW_EACH(axis, kAxes - 1) point.at[axis] = peel(index, a.sizes[axis]);
+  point.at[kAxes - 1] = index;
+  point.along = point.at[0] *= 4;
+  IW_EACH(axis, kAxes) {
+    if (axis > 0 && axis == static_cast<int>(a.rest)) point.along += point.at[axis] * a.sizes[0].value * 4;
+    if (kCount > 1 && axis == static_cast<int>(a.leaping)) {
+      const u32 first = axis == 0 ? point.at[0] / 4 : point.at[axis];
+      run.count = min(run.count, static_cast<int>(quotient(a.whole_size - first + a.sizes[axis].value - 1, a.sizes[axis])));
     }
   }
   float4 values[kCount] = {};
-  await_inputs();
-  prefetch_sources(a.machine, points);
-  run_and_store<true>(a.machine, values, points);
+  await_inputs(a.machine);
+  prefetch_sources<kCount>(a.machine, run);
+  run_and_store<kAll>(a.machine, values, run);
 }
 
 /// Any formula on any types, an element at a time.
