@@ -77,7 +77,10 @@ Results attention(const Call& call) {
   if (call.flag("is_causal")) add(bias_unless(causal(scores, call.has_input(4) ? call.input(4, 4, 4).dim(2) : 0), type, -INFINITY));
   if (call.has_input(6)) add(bias_unless(before(call.index_input(6), scores), type, -INFINITY));
   stages[1] = scores;
-  if (const double cap = call.real("softcap", 0); cap > 0) scores = map(Opcode::kTanh, scores * (1 / cap)) * cap;
+  if (const double cap = call.real("softcap", 0); cap > 0) {
+    // What a mask hides stays hidden, as in ONNX Runtime.
+    scores = where(map(Opcode::kEqual, scores, scalar(scores, -INFINITY)), scores, map(Opcode::kTanh, scores * (1 / cap)) * cap);
+  }
   stages[2] = scores;
   stages[3] = weights_of(scores);
   const Ref y = merge_axes(matmul(grouped(cast(stages[3], values.type())), unsqueeze(values, 2)), 1, 3);

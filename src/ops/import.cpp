@@ -200,10 +200,32 @@ class Importer {
   std::vector<Ref> host_inputs_;
 };
 
+/// Whether the model is sound when each open size, and each value that is read on the host, is `size`.
+bool imports_with(const onnx::Model& model, const std::vector<bool>& on_host, i64 size) {
+  std::vector<Example> examples;
+  for (const onnx::Declaration& input : model.graph.inputs) {
+    const i64 element = onnx::is_covered_type(input.type) ? kernels::cast(size, Type::kInt64, static_cast<Type>(input.type)) : 0;
+    examples.push_back({input.dims, std::vector<i64>(kMostFolded, element)});
+    std::ranges::replace(examples.back().dims, -1, size);
+  }
+  try {
+    return Importer(model, &examples).run(on_host).graph != nullptr;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 Imported import_model(const onnx::Model& model, const std::vector<bool>& on_host, const std::vector<Example>* examples) {
-  return Importer(model, examples).run(on_host);
+  try {
+    return Importer(model, examples).run(on_host);
+  } catch (const NodeError& error) {
+    // The fault may lie in a guess about the sizes, such as that a slice's end is inside its axis.
+    const bool guessed = examples == nullptr && error.code() == INDWELL_ERROR_INVALID_MODEL;
+    if (guessed && (imports_with(model, on_host, 1) || imports_with(model, on_host, 0))) throw NeedsInputs();
+    throw;
+  }
 }
 
 }  // namespace iw::ops

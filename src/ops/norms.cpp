@@ -67,7 +67,7 @@ const char* batch_norm_obstacle(const onnx::Node& node) {
 
 /// `gains` and `biases` have an element for each channel.
 Ref group_norm(Ref x, i64 groups, Ref gains, Ref biases, float epsilon) {
-  Ref image = as_kernel_real(x);
+  Ref image = regroup(as_kernel_real(x), 1, 2, gains.dims());  // the kernel needs the channels as a number
   image = x.rank() < 4 ? regroup(image, 2, 2, Dims(4 - x.rank(), 1)) : merge_axes(image, 2, x.rank() - 1);
   const Ref made = x.graph().add(GroupNorm{groups, epsilon}, {image, cast(gains, Type::kFloat), cast(biases, Type::kFloat)}, image.type(), image.dims());
   return cast(reshape(made, x.dims()), x.type());

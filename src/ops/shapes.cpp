@@ -116,11 +116,13 @@ Ref slice_range(Ref x, int axis, Dim start, Dim end, i64 step) {
   Sizes& sizes = *x.graph().sizes;
   const Dim size = x.dim(axis);
   const auto place = [&](Dim at, Dim low, Dim high) {
+    constexpr double kFar = 9999;  // some exporters write any large number for "to the end"
+    const bool from_far_back = at.most() <= -kFar;
     if (at.least() >= INT32_MAX) return high;
     if (at.most() <= -INT32_MAX) return low;
     at = sizes.choose(less(at, 0), false, at + size, at);
-    at = sizes.choose(less(at, low), false, low, at);
-    return sizes.choose(less(high, at), false, high, at);
+    at = sizes.choose(less(at, low), from_far_back, low, at);
+    return sizes.choose(less(high, at), at.least() >= kFar, high, at);
   };
   step = std::clamp<i64>(step, -(i64{1} << 56), i64{1} << 56);
   const Dim first = place(start, 0, step > 0 ? size : size - 1);
