@@ -24,7 +24,6 @@ FINITE_ONLY = {
     "ArgMax", "ArgMin", "GlobalMaxPool", "GridSample", "GRU", "Hardmax", "LogSoftmax", "LRN", "LSTM", "MaxPool",
     "ReduceLogSumExp", "ReduceMax", "ReduceMin", "RNN", "Sign", "TopK",
 }  # fmt: skip
-MOST_ELEMENTS = 12000
 LARGEST = 60
 
 
@@ -47,7 +46,8 @@ class Known:
 
 
 class RandomGraph(Graph):
-    def __init__(self, seed, real, tf32):
+    def __init__(self, seed, real, tf32, large):
+        """A `large` one spans several tiles, and splits its sums."""
         self.dice = Random(seed)
         super().__init__(real, seed, opset=self.dice.choice([18, 21, 23]))
         self.bound = tolerance(real, tf32)
@@ -56,13 +56,20 @@ class RandomGraph(Graph):
         self.settled = 0  # the nodes that have run
         self.is_open = self.chance(0.75)
         usual = {"n": self.pick(1, 2, 3), "h": self.between(4, 9), "w": self.between(4, 12)}
+        if large:
+            usual |= self.pick({"h": self.between(15, 40), "w": self.between(15, 40)}, {"w": self.between(60, 150)})
+        self.most_elements = 100_000 if large else 12_000
         self.sizes = {"usual": usual}
         if self.is_open:
             self.sizes["other"] = {"n": usual["n"] % 3 + 1, "h": self.between(3, 12), "w": self.between(3, 9)}
             self.sizes["ones"] = {"n": 1, "h": self.pick(1, 1, 2), "w": self.pick(1, 1, 3)}
             self.sizes["empty"] = usual | {self.pick("n", "n", "n", "w"): 0}
-        if self.chance(0.3):
-            self.sizes["poisoned"] = usual
+        poisoned = self.chance(0.3)
+        # The capitals broadcast against the small letters in some runs, and equal them in others.
+        for run, sizes in self.sizes.items():
+            self.sizes[run] = sizes | {letter.upper(): self.pick(1, size) for letter, size in sizes.items()}
+        if poisoned:
+            self.sizes["poisoned"] = self.sizes["usual"]
 
     def pick(self, *choices):
         return self.dice.choice(choices)
@@ -170,7 +177,7 @@ class RandomGraph(Graph):
                 del self.sizes[run]
                 continue
             for known, array, other in zip(made, arrays, disturbed, strict=True):
-                need(array.size <= MOST_ELEMENTS and (array.size > 0 or run != "usual") and array.ndim <= 6)
+                need(array.size <= self.most_elements and (array.size > 0 or run != "usual") and array.ndim <= 6)
                 need(error_between(other, array) <= self.bound / 2)
                 finite = np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)
                 need(array.dtype.kind != "f" or np.abs(finite).max(initial=0) <= LARGEST)

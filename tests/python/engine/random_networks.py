@@ -5,9 +5,9 @@ import math
 import numpy as np
 from model_builder import MICROSOFT
 from random_graph import need
-from random_layers import curve
+from random_layers import END, combine, curve
 
-WIDTHS = (1, 3, 4, 5, 8, 8, 12, 16, 16, 20, 40)
+WIDTHS = (1, 3, 4, 5, 8, 8, 12, 16, 16, 20, 32, 68)
 
 
 def image(g):
@@ -19,7 +19,7 @@ def rows(g):
 
 
 def sequence(g):
-    return g.value(lambda x: g.rank(x) == 3 and g.fixed(x, -1) and g.fixed(x, -1) <= 80 and g.array(x).shape[1] <= 80)
+    return g.value(lambda x: g.rank(x) == 3 and g.fixed(x, -1) and g.fixed(x, -1) <= 80 and g.array(x).shape[1] <= 150)
 
 
 def is_filled(g, x):
@@ -245,6 +245,7 @@ def linear(g):
 def product(g):
     a = g.value(lambda x: g.rank(x) > 1)
     b = g.value(lambda x: g.rank(x) > 1 and [s[-1] for s in g.shapes(x)] == [s[-1] for s in g.shapes(a)])
+    need(all(shape[-1] for shape in g.shapes(a)))  # ONNX Runtime broadcasts an empty sum wrongly
     if g.chance(0.3):
         need(all(0 not in shape for shape in g.shapes(a) + g.shapes(b)))
         return g.op("Mul", g.op("Einsum", a, b, equation=g.pick("...ik,...jk->...ij", "...ik,...jk->...ji")), 0.125)
@@ -252,40 +253,47 @@ def product(g):
     return g.op("Mul", g.op("MatMul", a, g.op("Transpose", b, perm=order)), 0.125)
 
 
-def visible_keys(g, x):
+def visible_keys(g, x, memory):
     """For each query and key. With a negative shift, the first queries see nothing."""
-    places = g.op("Range", g.integers(0), g.op("Squeeze", g.size(x, 1), g.integers([0])), g.integers(1))
-    shifted = g.op("Add", g.op("Unsqueeze", places, g.integers([1])), g.integers(g.pick(0, 0, 2, -1)))
-    return g.op("LessOrEqual", places, shifted)
+    queries, keys = (
+        g.op("Range", g.integers(0), g.op("Squeeze", g.size(each, 1), g.integers([0])), g.integers(1))
+        for each in (x, memory)
+    )
+    shifted = g.op("Add", g.op("Unsqueeze", queries, g.integers([1])), g.integers(g.pick(0, 0, 2, -1)))
+    return g.op("LessOrEqual", keys, shifted)
 
 
 def attention(g):
     x = sequence(g)
-    heads, size = g.pick(1, 2, 3), g.pick(4, 6, 8, 16, 40)
-    by_head = g.shape_of(g.size(x, 0), g.size(x, 1), heads, size)
-    queries, keys, values = (
-        g.op("Transpose", g.op("Reshape", project(g, x, heads * size), by_head, allowzero=1), perm=order)
-        for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
-    )
+    memory = x if g.chance(0.6) else sequence(g)
+    heads, size = g.pick(1, 2, 3), g.pick(4, 6, 8, 16, 40, 72)
+
+    def by_head(source, count, order):
+        shape = g.shape_of(g.size(source, 0), g.size(source, 1), count, size)
+        return g.op("Transpose", g.op("Reshape", project(g, source, count * size), shape, allowzero=1), perm=order)
+
+    shared = g.pick(heads, heads, 1)
+    queries = by_head(x, heads, [0, 2, 1, 3])
+    keys, values = by_head(memory, shared, [0, 2, 3, 1]), by_head(memory, shared, [0, 2, 1, 3])
     if g.chance():
         scores = g.op("MatMul", g.op("Mul", queries, size**-0.25 / 2), g.op("Mul", keys, size**-0.25))
     else:
         scores = g.op("Div", g.op("MatMul", queries, keys), 2 * size**0.5)
-    if g.chance(0.3):
-        scores = g.op("Add", scores, g.weights((heads, 1, 1)))
+    for kind in g.dice.choices(["Add", "Mul"], k=g.pick(0, 0, 1, 2)):
+        scores = g.op(kind, scores, g.weights(g.pick((heads, 1, 1), (), (g.fixed(memory, 1) or 1,))))
     masking = g.pick("none", "add", "where", "where not")
     hidden = -math.inf if masking == "add" else g.pick(-math.inf, np.finfo(g.real).min, -10000)
     if masking == "add":
-        scores = g.op("Add", scores, g.op("Where", visible_keys(g, x), 0, hidden))
+        scores = g.op("Add", scores, g.op("Where", visible_keys(g, x, memory), 0, hidden))
     elif masking == "where":
-        scores = g.op("Where", visible_keys(g, x), scores, hidden)
+        scores = g.op("Where", visible_keys(g, x, memory), scores, hidden)
     elif masking == "where not":
-        scores = g.op("Where", g.op("Not", visible_keys(g, x)), hidden, scores)
+        scores = g.op("Where", g.op("Not", visible_keys(g, x, memory)), hidden, scores)
     weights = g.cast(g.op("Softmax", g.cast(scores, np.float32)), g.real) if g.chance(0.3) else g.op("Softmax", scores)
     if g.chance(0.4):
         weights = g.op("Where", g.op("IsNaN", weights), 0, weights)
     y = g.op("Transpose", g.op("MatMul", weights, values), perm=[0, 2, 1, 3])
-    return g.op("Reshape", y, g.shape_of(g.size(x, 0), g.size(x, 1), heads * size), allowzero=1)
+    return g.op("Reshape", y, g.shape_of(g.size(y, 0), g.size(x, 1), heads * size), allowzero=1)
 
 
 def attention_operator(g):
@@ -344,7 +352,22 @@ def fused_convolution(g):
     return convolve(g, x, kind="FusedConv", domain=MICROSOFT, **curves, **window(g, g.rank(x) - 2))
 
 
+def branch_of_layers(g):
+    x = image(g)
+    need(is_filled(g, x))
+    total = g.op("ReduceSum", g.cast(g.exact_value(), np.float32), keepdims=0)
+    sides = [
+        lambda: combine(g, same_convolution(g, x, g.channels(x)), x),
+        lambda: g.op("Concat", same_convolution(g, x, 8), curve(g, same_convolution(g, x, 8)), axis=1),
+        lambda: convolve(g, x, **window(g, g.rank(x) - 2)),
+        lambda: g.op("InstanceNormalization", g.slice(x, 2, 0, END, 2), *gain_and_bias(g, g.channels(x)), epsilon=0.01),
+    ]
+    first, second = (g.branch(g.pick(*sides)) for _ in range(2))
+    y = g.op("If", g.op("Less", total, g.constant(0, np.float32)), then_branch=first, else_branch=second)
+    return g.op("ReduceMean", y, g.integers([1]))  # how many channels it has depends on data
+
+
 IMAGES = [convolution] * 5 + [transposed_convolution, residual, dense_block, dense_block, excite, pool, pool, resize]
-IMAGES += [resize, channel_norm, channel_norm, sample_grid, fused_convolution]
+IMAGES += [resize, channel_norm, channel_norm, sample_grid, fused_convolution, branch_of_layers]
 REDUCTIONS = [reduce, reduce, accumulate, softmax, layer_norm, spelt_norm]
 SEQUENCES = [linear] * 4 + [product, attention, attention, attention_operator, recurrent, microsoft, microsoft]

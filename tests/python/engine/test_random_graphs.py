@@ -25,12 +25,12 @@ MIXES = [
 def random_case(seed):
     """The model, whether it runs with TF32, the largest error allowed, and its runs."""
     real, tf32 = [(np.float32, False), (np.float16, False), (np.float32, False), (np.float32, True)][seed % 4]
-    g = RandomGraph(seed, real, tf32)
+    g = RandomGraph(seed, real, tf32, large=seed % 13 == 0)
     layers, inputs = MIXES[seed % len(MIXES)]
     width = g.pick(*WIDTHS[:-1])
     shape = [width if axis == "C" else int(axis) if axis.isdigit() else axis for axis in g.pick(*inputs)]
-    if g.chance(0.3):
-        g.feed([size if g.chance(0.7) else 1 for size in shape])
+    if g.chance(0.4):
+        g.feed([g.pick(size, 1, size.upper() if isinstance(size, str) else size) for size in shape])
     g.feed(shape)
     g.grow(layers, g.between(3, 12))
     model, runs = g.finish()
@@ -44,3 +44,5 @@ def test_a_random_graph_agrees_with_onnxruntime(seed):
     for turn in range(3):  # the later ones replay
         for name, feeds, expected in runs:
             assert_agrees(session.run(feeds), expected, bound, f"in the run '{name}', turn {turn}")
+    _, feeds, expected = runs[0]
+    assert_agrees(session.run(feeds, [model.graph.output[0].name]), expected[:1], bound, "alone")
