@@ -39,6 +39,10 @@ void emit_recurrent(Emitter& emitter) {
     return;
   }
 
+  // Each step is a launch, whose arguments the plan holds in host memory.
+  constexpr u32 kMostSteps = 1 << 20;
+  if (a.steps > kMostSteps) fail(INDWELL_ERROR_RUN_FAILED, "its sequence has {} steps, above {}. Run it in parts", a.steps, kMostSteps);
+
   const i64 states = last_hidden.count();
   auto* const spare = reinterpret_cast<float*>(emitter.workspace(3 * states * sizeof(float)));
   a.next_memory = op.cell == Cell::kLstm ? last_memory.as<float>() : spare + states;

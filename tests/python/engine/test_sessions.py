@@ -84,6 +84,12 @@ def test_sizes_that_do_not_fit_name_the_node_and_the_session_goes_on():
         assert_array_equal(add(n, m), np.ones(n) + np.ones(m))
 
 
+def test_a_sequence_too_long_to_plan_is_refused():
+    g = Graph()
+    session = on_engine(g.model(g.op("RNN", g.input("x", ["steps", 1, 1]), np.ones((1, 1, 1)), np.ones((1, 1, 1)))))
+    fails(RUN_FAILED, "RNN.*in parts", lambda: session.run({"x": np.zeros((2**20 + 1, 1, 1), np.float32)}))
+
+
 def test_what_is_not_covered_is_refused_by_name():
     g = Graph()
     y = g.op("Det", g.op("Relu", g.input("x", [2, 2]), name="fine"), name="first")
