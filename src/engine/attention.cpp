@@ -24,6 +24,7 @@ Heads heads_of(const Tensor& x) {
   i64 bits = heads.row_stride | heads.length;
   for (int axis = 0; axis < last - 1; ++axis) bits |= heads.strides[kHeadAxes - (last - 1) + axis] = x.strides[axis];
   heads.in_chunks = heads.step == 1 && bits % chunk_elements(x.type) == 0 && reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0;
+  heads.in_words = x.type == Type::kFloat || (heads.step == 1 && bits % 2 == 0 && reinterpret_cast<std::uintptr_t>(x.data) % 4 == 0);
   return heads;
 }
 

@@ -123,7 +123,7 @@ Tiling Emitter::remembered(const Problem& problem, const std::function<Tiling()>
 
 void Emitter::reads_early(std::initializer_list<std::size_t> inputs) {
   for (const std::size_t index : inputs) {
-    if (step.inputs[index] && !planner_.program_.buffers[step.inputs[index].buffer].fixed) overlaps_ = false;
+    if (step.inputs[index] && !is_weight(step.inputs[index])) overlaps_ = false;
   }
 }
 

@@ -158,6 +158,7 @@ class Emitter {
   /// What `choose` gave for the same problem earlier in this plan.
   Tiling remembered(const Problem& problem, const std::function<Tiling()>& choose);
 
+  [[nodiscard]] bool is_weight(const Access& x) const { return planner_.program_.buffers[x.buffer].fixed; }
   /// Kernels read these inputs before the launch before them has ended. Call it before `launch`.
   void reads_early(std::initializer_list<std::size_t> inputs);
   /// For the next launch's floor.

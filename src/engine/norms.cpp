@@ -11,7 +11,18 @@ using namespace kernels;  // NOLINT(google-build-using-namespace)
 
 IW_MODULE(norm, IW_NORM_KERNELS, false);
 
-constexpr u32 kTeamBytes = kBlockThreads / 32 * sizeof(float);
+constexpr u32 kTeamBytes = 2 * kBlockThreads / 32 * sizeof(float);
+
+bool suits_standardise(const RowArguments& a, const Emitter& emitter) {
+  const Epilogue& e = a.epilogue;
+  for (u32 i = 0; i < e.actions; ++i) {
+    if (i >= 2 || !is_bare(e.program[i], i == 0 ? Verb::kMul : Verb::kAdd) || e.program[i].operand != i) return false;
+    const Operand<4>& x = e.sources[i];
+    if (x.spacing != Spacing::kVector || (x.strides[0] | x.strides[1] | x.strides[2]) != 0 || !emitter.is_weight(emitter.step.sources[i])) return false;
+  }
+  return (a.norm == RowNorm::kStandardise || a.norm == RowNorm::kRootMeanSquare) && a.input.type == e.output.type && a.input.spacing == Spacing::kVector &&
+         e.output.spacing == Spacing::kVector && e.length == e.padded && e.length <= 16 * kBlockThreads;
+}
 
 void emit_rows(Emitter& emitter) {
   const auto& op = emitter.op<ir::Normalise>();
@@ -27,6 +38,13 @@ void emit_rows(Emitter& emitter) {
   const u32 vectors = divide_up(a.epilogue.padded, 4U);
   const bool busy = 1.0 * a.rows * vectors > emitter.limits().multiprocessors * 1024.0;
   const u32 each = busy || vectors > kBlockThreads ? 4 : 1;
+  if (suits_standardise(a, emitter)) {
+    const u32 lanes = divide_up(vectors, each);
+    a.team = lanes <= 32 ? std::bit_ceil(lanes) : divide_up(lanes, 32U) * 32;
+    const u32 threads = a.team <= 32 ? 128 : a.team;
+    return emitter.launch(kModule, for_type(each == 4 ? Kernel::standardise_4_f32 : Kernel::standardise_1_f32, x.type),
+                          {{divide_up(a.rows, threads / a.team)}, {threads}, kTeamBytes}, a);
+  }
   const bool lies_across = std::abs(x.strides[3]) > 1 && x.strides[2] == 1 && x.dims[2] >= 32;
   a.team = std::min<u32>(std::bit_ceil(divide_up(vectors, each)), lies_across ? 4 : kBlockThreads);
   const u32 threads = std::max(a.team, 128U);

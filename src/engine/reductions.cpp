@@ -57,6 +57,11 @@ void emit_reduce(Emitter& emitter) {
   const i64 widest = a.team_adjacent ? kBlockThreads : kBlockThreads / static_cast<i64>(std::bit_ceil(static_cast<u64>(std::min<i64>(a.kept.count, 32))));
   a.team = std::bit_ceil(static_cast<u32>(std::min({std::max<i64>(wanted, a.team_adjacent ? 32 : 1), useful, widest})));
   const i64 splits = useful > 8 * a.team ? std::clamp<i64>(std::min(wanted, useful / 2) / a.team, 1, 1024) : 1;
+  const bool adds = op.reduction == Reduction::kSum || op.reduction == Reduction::kMean || op.reduction == Reduction::kSumSquares;
+  if (adds && splits == 1 && a.reduced.rank == 1 && a.reduced.small && a.reduced.count < (1 << 30) && a.kept.small && (x.type == Type::kFloat || x.type == Type::kHalf) && is_narrow_real(y.type)) {
+    const auto blocks = static_cast<u32>(divide_up<i64>(a.kept.count, kBlockThreads / a.team));
+    return emitter.launch(kModule, for_type(Kernel::sum_line_f32, x.type), {{blocks}, {kBlockThreads}, kBlockThreads * sizeof(float)}, a);
+  }
   const auto launch = [&](i64 blocks_for_each) {
     const auto blocks = static_cast<u32>(std::min<i64>(divide_up<i64>(a.kept.count, kBlockThreads / a.team), 1 << 20));
     emitter.launch(kModule, variant(Kernel::reduce_float, accumulator_of(x.type)),

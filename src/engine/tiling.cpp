@@ -132,6 +132,20 @@ void for_each_wide_tiling(const GemmArguments& a, const Limits& gpu, Visit visit
   }
 }
 
+/// Moves what it can of the epilogue out of the interpreter.
+void simplify_ending(GemmArguments& a, Type type) {
+  Epilogue& e = a.epilogue;
+  const auto is_plain = [type](const Operand<4>& x) { return x.type == type && x.spacing == Spacing::kVector; };
+  if (a.phases > 1 || a.has_gaps || a.crop_y != 0 || a.crop_x != 0 || e.length != e.padded) return;
+  if (const u8 source = e.program[0].operand; e.actions > 0 && is_bare(e.program[0], Verb::kAdd) && source < kFirstTemporary && is_plain(e.sources[source])) {
+    a.addend = e.sources[source];
+    e.prefetched &= ~(1U << source);
+    std::shift_left(e.program, e.program + e.actions--, 1);
+  }
+  if (!is_plain(e.output) || e.actions > 1 || (e.actions == 1 && e.program[0].verb >= Verb::kLoad)) return;
+  a.ending = e.actions == 0 ? Ending::kStore : is_bare(e.program[0], Verb::kClamp) ? Ending::kClamp : Ending::kActivation;
+}
+
 }  // namespace
 
 Tiling choose_tiling(const GemmArguments& product, Math math, const Limits& gpu) {
@@ -154,6 +168,7 @@ void emit_gemm(GemmArguments a, Math math, const Tiling& tiling, Emitter& emitte
   a.tiles = divisor(a.group_tiles.value * a.groups);
   a.row_vectors = divisor(a.groups * a.columns.value / 4);
   a.stages = tiling.stages;
+  simplify_ending(a, math == Math::kHalf ? Type::kHalf : Type::kFloat);
   const Outline outline = outline_of(a, tiling, tiles_of(a, tiling));
   a.split_steps = outline.split_steps;
   a.splits = outline.splits;

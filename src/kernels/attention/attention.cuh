@@ -82,7 +82,18 @@ class Attention {
       }
       return;
     }
-#pragma unroll 8
+    if (heads.in_words) {
+      constexpr u32 kWords = kRowBytes / 4;
+#pragma unroll 4
+      for (u32 i = threadIdx.x; i < rows * kWords; i += blockDim.x) {
+        const u32 row = i / kWords;
+        const u32 along = i % kWords * (4 / sizeof(T));
+        copy_word(tile + row * kPitch + along * sizeof(T), reinterpret_cast<std::uintptr_t>(from + row * heads.row_stride + along * heads.step),
+                  first + row < heads.rows && along < heads.length);
+      }
+      return;
+    }
+#pragma unroll 2
     for (u32 i = threadIdx.x; i < rows * kHead; i += blockDim.x) {
       const u32 row = i / kHead;
       const u32 along = i % kHead;

@@ -141,6 +141,13 @@ IW_DEVICE float4 load4(const T* at) {
   const Vector<T> bits = *reinterpret_cast<const Vector<T>*>(at);
   return widened(bits);
 }
+/// Zeros if it is absent. A conversion under the condition would make it a branch, and loads would wait for each other.
+template <typename T>
+IW_DEVICE float4 load4_if(bool present, const T* at) {
+  Vector<T> bits{};
+  if (present) bits = *reinterpret_cast<const Vector<T>*>(at);
+  return widened(bits);
+}
 IW_DEVICE float4 load_weights(const float* at) {
   return __ldg(reinterpret_cast<const float4*>(at));
 }
@@ -183,6 +190,16 @@ IW_DEVICE void copy_chunk(char* to, std::uintptr_t from, bool present) {
   }
 #else
   *reinterpret_cast<float4*>(to) = present ? *reinterpret_cast<const float4*>(from) : splat(0);
+#endif
+}
+
+/// As `copy_chunk`, for four bytes.
+IW_DEVICE void copy_word(char* to, std::uintptr_t from, bool present) {
+#if __CUDA_ARCH__ >= 800
+  const u32 address = static_cast<u32>(__cvta_generic_to_shared(to));
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(from), "r"(present ? 4 : 0) : "memory");
+#else
+  *reinterpret_cast<u32*>(to) = present ? *reinterpret_cast<const u32*>(from) : 0;
 #endif
 }
 

@@ -91,22 +91,6 @@ IW_DEVICE void prefetch_sources(const Machine<kAxes>& m, const Points& points) {
   }
 }
 
-/// Brings the program into the constant cache while the launch before still runs, and then waits for that launch.
-template <int kAxes>
-IW_DEVICE void await_inputs([[maybe_unused]] const Machine<kAxes>& m) {
-#if __CUDA_ARCH__ >= 900
-  constexpr u32 kLineWords = 16;
-  constexpr u32 kFirstWave = 256;
-  if (blockIdx.x < kFirstWave) {
-    const u32 zero = blockIdx.z >> 15U;  // which the compiler cannot know, so the loads stay
-    u32 seen = 0;
-    IW_EACH(line, sizeof m / 4 / kLineWords) seen |= reinterpret_cast<const u32*>(&m)[line * kLineWords + zero];
-    if ((seen & zero) != 0) __trap();
-  }
-#endif
-  await_inputs();
-}
-
 template <typename T, int kAxes, typename Points, int kCount>
 IW_DEVICE void store_as(const Machine<kAxes>& m, const Points& points, float4 (&values)[kCount]) {
   T* const data = static_cast<T*>(m.output.data);
@@ -213,6 +197,23 @@ IW_DEVICE void apply_binary(Verb verb, const float4 (&a)[kCount], float4 (&b)[kC
   combine(a, b, [](float x, float y) { return x < 0 ? x * y : x; });
 }
 
+template <bool kAll, int kCount>
+IW_DEVICE void begin_unary(const Action& action, const float4 (&values)[kCount], float4 (&v)[kCount]) {
+  IW_EACH(i, kCount) v[i] = multiply_add(values[i], splat(action.before.scale), splat(action.before.shift));
+  apply_unary<kAll>(action, v);
+}
+
+template <int kCount>
+IW_DEVICE void end_action(const Action& action, float4 (&values)[kCount], const float4 (&v)[kCount]) {
+  const float4 scale = splat(action.after.scale);
+  const float4 shift = splat(action.after.shift);
+  if (action.gated) {
+    IW_EACH(i, kCount) values[i] = values[i] * multiply_add(v[i], scale, shift);
+  } else {
+    IW_EACH(i, kCount) values[i] = multiply_add(v[i], scale, shift);
+  }
+}
+
 /// Runs the program on `values`, and stores them. `kAll` adds what an epilogue lacks.
 template <bool kAll, int kAxes, int kCount, typename Points>
 IW_DEVICE void run_and_store(const Machine<kAxes>& m, float4 (&values)[kCount], const Points& points) {
@@ -225,8 +226,7 @@ IW_DEVICE void run_and_store(const Machine<kAxes>& m, float4 (&values)[kCount], 
     if (kAll && action.save == 2) IW_EACH(i, kCount) second[i] = values[i];
     float4 v[kCount];
     if (action.verb < Verb::kLoad) {
-      IW_EACH(i, kCount) v[i] = multiply_add(values[i], splat(action.before.scale), splat(action.before.shift));
-      apply_unary<kAll>(action, v);
+      begin_unary<kAll>(action, values, v);
     } else {
       if (action.operand < kFirstTemporary) {
         load_operand<kAll>(m.sources[action.operand], m.length, points, v);
@@ -237,13 +237,7 @@ IW_DEVICE void run_and_store(const Machine<kAxes>& m, float4 (&values)[kCount], 
       }
       apply_binary<kAll>(action.verb, values, v);
     }
-    const float4 scale = splat(action.after.scale);
-    const float4 shift = splat(action.after.shift);
-    if (action.gated) {
-      IW_EACH(i, kCount) values[i] = values[i] * multiply_add(v[i], scale, shift);
-    } else {
-      IW_EACH(i, kCount) values[i] = multiply_add(v[i], scale, shift);
-    }
+    end_action(action, values, v);
   }
   if (m.output.type == Type::kHalf) return store_as<__half>(m, points, values);
   if constexpr (kAll) {

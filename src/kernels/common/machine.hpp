@@ -35,6 +35,8 @@ constexpr u8 kImmediate = kFirstTemporary + kMapTemporaries;
 struct Affine {
   float scale = 1;
   float shift = -0.0F;
+
+  bool operator==(const Affine&) const = default;
 };
 
 /// accumulator = after(verb(before(accumulator))), times the accumulator if `gated`; or after(accumulator verb
@@ -49,6 +51,11 @@ struct Action {
   float low = 0;  // a clamp's bound, a slope, or the immediate
   float high = 0;
 };
+
+/// Whether an action is its verb and nothing more.
+constexpr bool is_bare(const Action& action, Verb verb) {
+  return action.verb == verb && action.save == 0 && !action.gated && action.before == Affine() && action.after == Affine();
+}
 
 /// How four elements that are neighbours in the work lie in a tensor.
 enum class Spacing : u8 { kVector, kSame, kApart };

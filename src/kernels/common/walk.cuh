@@ -28,8 +28,8 @@ IW_DEVICE Place place_of(const Walk& walk) {
 }
 
 template <typename T>
-IW_DEVICE float4 load_pixel(const void* data, u32 pitch, u32 pixel, u32 channel) {
-  return load4(static_cast<const T*>(data) + static_cast<std::size_t>(pixel) * pitch + channel);
+IW_DEVICE float4 load_pixel(const void* data, u32 pitch, u32 pixel, u32 channel, bool present = true) {
+  return load4_if(present, static_cast<const T*>(data) + static_cast<std::size_t>(pixel) * pitch + channel);
 }
 
 /// Sums over the lanes of a warp that are a multiple of `apart` apart.

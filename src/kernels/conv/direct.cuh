@@ -25,7 +25,7 @@ IW_DEVICE void depthwise(const WindowArguments& a) {
       prefetch(a.weights + tap * a.channels + at.channel);
     }
   }
-  await_inputs(a.epilogue);
+  await_inputs();
   if (!works) return;
 
   const int top = static_cast<int>(y) * a.y.stride - a.y.pad;
@@ -38,7 +38,7 @@ IW_DEVICE void depthwise(const WindowArguments& a) {
 #pragma unroll
     for (int i = 0; i < kSpan; ++i) {
       const bool present = inside(top + r, a.y.size) && inside(left + i, a.x.size);
-      line[i] = present ? load_pixel<T>(input, a.pitch, first_pixel + i, 0) : splat(0);
+      line[i] = load_pixel<T>(input, a.pitch, first_pixel + i, 0, present);
     }
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
@@ -80,7 +80,7 @@ template <typename T>
 IW_DEVICE void window(const WindowArguments& a) {
   const Epilogue& e = a.epilogue;
   const Place at = place_of(a.walk);
-  await_inputs(a.epilogue);
+  await_inputs();
   if (!at.valid || at.y >= e.height) return;
   const bool weighted = a.pooling == Pooling::kWeighted;
   const bool largest = a.pooling == Pooling::kMax;
@@ -98,7 +98,7 @@ IW_DEVICE void window(const WindowArguments& a) {
       for (int i = 0; i < kTogether; ++i) {
         const int x = static_cast<int>(at.x) * a.x.stride - a.x.pad + (first + i) * a.x.dilation;
         const bool present = first + i < a.x.kernel && inside(x, a.x.size);
-        line[i] = present ? load_pixel<T>(a.input, a.pitch, first_pixel + x, at.channel) : splat(nothing);
+        line[i] = load_pixel<T>(a.input, a.pitch, first_pixel + x, at.channel, present) + splat(present ? -0.0F : nothing);
         count += present ? 1 : 0;
       }
 #pragma unroll
@@ -129,7 +129,7 @@ IW_DEVICE float4 sum_pixels(const void* input, u32 pitch, u32 channel, u32 first
     float4 values[kTogether];
 #pragma unroll
     for (int i = 0; i < kTogether; ++i) {
-      values[i] = first + i * step < end ? load_pixel<T>(input, pitch, first + i * step, channel) : splat(0);
+      values[i] = load_pixel<T>(input, pitch, first + i * step, channel, first + i * step < end);
     }
 #pragma unroll
     for (int i = 0; i < kTogether; ++i) sum = sum + values[i];
@@ -147,7 +147,7 @@ IW_DEVICE void mean(const MeanArguments& a) {
   const bool works = channel < a.channels;
   const u32 first = image * a.pixels + part * a.part_pixels;
   const u32 end = works ? min(first + a.part_pixels, (image + 1) * a.pixels) : 0;
-  await_inputs(a.epilogue);
+  await_inputs();
   float4 sum =
       sum_pixels<T>(a.input, a.pitch, channel, first + threadIdx.x / kMeanLanes, end, kBlockThreads / kMeanLanes);
   sum = sum_lanes(sum, kMeanLanes);
@@ -174,7 +174,7 @@ IW_DEVICE void dense(const DenseArguments& a) {
   for (u32 i = lane * 8; i < rows * vectors * 4; i += 32 * 8) prefetch(weights + i);
   const float4 bias = works && a.bias ? load_weights(a.bias + channel) : splat(0);
 
-  await_inputs(a.epilogue);
+  await_inputs();
   for (u32 i = threadIdx.x; i < a.slices * vectors; i += kBlockThreads) {
     u32 slice = i;
     const u32 vector = peel(slice, a.vectors);

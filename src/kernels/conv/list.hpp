@@ -13,8 +13,8 @@
   IW_DEPTHWISE(X, 5, 1, 2)                                          \
   IW_DEPTHWISE(X, 5, 2, 1)                                          \
   IW_DEPTHWISE(X, 7, 1, 1)                                          \
-  X(window_f32, WindowArguments, kBlockThreads, 1, window<float>)   \
-  X(window_f16, WindowArguments, kBlockThreads, 1, window<__half>)  \
+  X(window_f32, WindowArguments, kBlockThreads, 4, window<float>)   \
+  X(window_f16, WindowArguments, kBlockThreads, 4, window<__half>)  \
   X(mean_f32, MeanArguments, kBlockThreads, 1, mean<float>)         \
   X(mean_f16, MeanArguments, kBlockThreads, 1, mean<__half>)        \
   X(dense_f32, DenseArguments, kBlockThreads, 1, dense<float>)      \

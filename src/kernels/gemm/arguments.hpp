@@ -35,6 +35,9 @@ struct Patch {
   std::uint32_t pixels = 0;
 };
 
+/// The usual epilogues skip the interpreter. They store whole vectors of the input's type.
+enum class Ending : u8 { kProgram, kStore, kClamp, kActivation };
+
 /// A convolution as a matrix product: a row for each window position, a column for each output channel.
 /// A transposed one has `phases` columns for each channel, which land on neighbouring pixels.
 struct GemmArguments {
@@ -75,6 +78,8 @@ struct GemmArguments {
   std::uint32_t splits = 1;
   std::uint32_t split_steps = 0;
   Patch patch;
+  Ending ending = Ending::kProgram;
+  Operand<4> addend;  // sums start from it, so that its trip to memory overlaps the first operands'
   Epilogue epilogue;
 };
 

@@ -74,6 +74,53 @@ IW_DEVICE float4 vector_of(const float* sums, int sixteen, int row) {
   return make_float4(s[0], s[1], s[4], s[5]);
 }
 
+/// Calls `visit(exists, address, sixteen, row)` for each of a thread's vectors of `x`, which has no phases.
+template <typename T, int kColumns, typename Visit>
+IW_DEVICE void for_each_vector(const GemmArguments& a, const Operand<4>& x, const Position (&at)[2], u32 group, u32 column, Visit visit) {
+  const u32 first = group * a.group_outputs.value;
+  const int columns = static_cast<int>(min(a.group_outputs.value, a.epilogue.length - first) - column);
+  IW_EACH(r, 2) {
+    const Site site{{at[r].image, at[r].y, at[r].x, first + column}, 0, true};
+    T* const address = static_cast<T*>(x.data) + offset_of(x, &site, 0);
+    IW_EACH(i, kColumns / 16) visit(at[r].valid && 16 * i < columns, address + 16 * i, i, r);
+  }
+}
+
+template <typename T, int kColumns>
+IW_DEVICE void add_addend(const GemmArguments& a, float (&sums)[kColumns / 2], const Position (&at)[2], u32 group, u32 column) {
+  for_each_vector<T, kColumns>(a, a.addend, at, group, column, [&](bool exists, const T* address, int i, int r) {
+    const float4 v = load4_if(exists, address);
+    float* const s = sums + 8 * i + 2 * r;
+    s[0] += v.x, s[1] += v.y, s[4] += v.z, s[5] += v.w;
+  });
+}
+
+template <typename T, int kColumns>
+IW_DEVICE void store_plainly(const GemmArguments& a, float (&sums)[kColumns / 2], const Position (&at)[2], u32 group, u32 column) {
+  const Action& action = a.epilogue.program[0];
+  if (a.ending == Ending::kClamp) {
+    IW_EACH(i, kColumns / 2) sums[i] = smaller(larger(sums[i], action.low), action.high);
+  } else if (a.ending == Ending::kActivation) {
+    // Rotating the sums lets this loop stay rolled.
+#pragma unroll 1
+    for (int done = 0; done < kColumns; done += kColumnUnit) {
+      float4 values[4];
+      float4 v[4];
+      IW_EACH(i, 4) values[i] = make_float4(sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]);
+      begin_unary<false>(action, values, v);
+      end_action(action, values, v);
+      IW_EACH(i, kColumns / 2 - 16) sums[i] = sums[i + 16];
+      IW_EACH(i, 4) {
+        float* const s = sums + kColumns / 2 - 16 + 4 * i;
+        s[0] = values[i].x, s[1] = values[i].y, s[2] = values[i].z, s[3] = values[i].w;
+      }
+    }
+  }
+  for_each_vector<T, kColumns>(a, a.epilogue.output, at, group, column, [&](bool exists, T* address, int i, int r) {
+    if (exists) store4(address, vector_of(sums, i, r));
+  });
+}
+
 template <typename T, int kColumns>
 IW_DEVICE void store_tile(const GemmArguments& a, float (&sums)[kColumns / 2], const Position (&at)[2], u32 group,
                           u32 column) {
@@ -91,6 +138,7 @@ IW_DEVICE void store_tile(const GemmArguments& a, float (&sums)[kColumns / 2], c
     }
     return;
   }
+  if (a.ending != Ending::kProgram) return store_plainly<T, kColumns>(a, sums, at, group, column);
   const Site pixels[2] = {site_of(a, at[0], group, 0), site_of(a, at[1], group, 0)};
   // Shifting the sums down lets this loop stay rolled, so the epilogue's code is fetched once.
 #pragma unroll 1
@@ -160,13 +208,17 @@ IW_DEVICE void gemm(const GemmArguments& a) {
   }
   Rows<T> rows(a, ring + min(a.stages, a.split_steps) * kStageBytes, row_tile, group, first_step);
 
-  await_inputs(a.epilogue);
+  await_inputs();
 #pragma unroll 1
   for (u32 step = 0; step < ahead; ++step) {
     if (step < steps) rows.load(step);
     commit_copies();
   }
   const u32 row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+  if (a.addend.data != nullptr && blockIdx.y == 0) {
+    const Position at[2] = {rows.position(row), rows.position(row + 8)};
+    add_addend<T, kColumns>(a, sums, at, group, own_column);
+  }
   if (a.epilogue.prefetched != 0 && a.splits == 1 && threadIdx.x % 4 * kColumnUnit < kColumns) {
     const u32 column = first_column + threadIdx.x % 4 * kColumnUnit;
     const Site sites[2] = {site_of(a, rows.position(row), group, column), site_of(a, rows.position(row + 8), group, column)};
@@ -202,7 +254,7 @@ IW_DEVICE void join_splits(const GemmArguments& a) {
   const u32 column = peel(group, a.columns);
   const Position at = position_of(a, row);
   const Site sites[1] = {site_of(a, at, group, column)};
-  await_inputs(a.epilogue);
+  await_inputs();
   if (row >= a.rows) return;
   prefetch_sources<1>(a.epilogue, sites);
   float4 sum = splat(0);

@@ -156,7 +156,7 @@ IW_DEVICE void narrow_gemm(const GemmArguments& a) {
   const std::size_t first_row = static_cast<std::size_t>(group) * a.steps * a.columns.value + first_column;
   const NarrowTile tile{
       {index, y, x, x < a.positions_x.value}, group, static_cast<const char*>(a.weights) + first_row * kStepBytes};
-  await_inputs(a.epilogue);
+  await_inputs();
   if (tile.top.image * a.positions_y.value * a.positions_x.value >= a.rows) return;
 
   float4 parts[Share::kParts][4];

@@ -68,7 +68,7 @@ IW_DEVICE void product(const ProductArguments& a) {
   const u32 warp_row = threadIdx.x / 32 * 16;
   float sums[kProductTile / 2] = {};
 
-  await_inputs(a.epilogue);
+  await_inputs();
   left.load(0, a.depth);
   right.load(0, a.depth);
 #pragma unroll 1

@@ -72,7 +72,7 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
     }
   };
 
-  await_inputs(e);
+  await_inputs();
   if (cached) {
     load(0);
     prefetch_sources<kCount>(e, sites);
@@ -109,6 +109,80 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
   }
 }
 
+/// As `sum_team`, where a team is within a warp or is the whole block. Each call has its own `slot`.
+IW_DEVICE float sum_row(float value, u32 team, u32 slot) {
+  IW_EACH(i, 5) {
+    if (1U << i < team) value += __shfl_xor_sync(~0U, value, 1U << i);
+  }
+  if (team <= 32) return value;
+  constexpr u32 kWarps = kBlockThreads / 32;
+  float* const warps = reinterpret_cast<float*>(shared_bytes()) + slot * kWarps;
+  if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = value;
+  __syncthreads();
+  value = threadIdx.x % kWarps < team / 32 ? warps[threadIdx.x % kWarps] : 0;
+  IW_EACH(i, 3) value += __shfl_xor_sync(~0U, value, 1U << i);
+  return value;
+}
+
+/// The usual layer norm, with no interpreter: rows of whole vectors that fit in registers, times the first source
+/// and plus the second, if they are there. Those are weights.
+template <typename T, int kCount>
+IW_DEVICE void standardise(const RowArguments& a) {
+  const Epilogue& e = a.epilogue;
+  const bool shares_block = a.team <= 32;
+  const u32 lane = shares_block ? threadIdx.x & (a.team - 1) : threadIdx.x;
+  const int team_bits = 31 - __clz(static_cast<int>(a.team));
+  u32 image = shares_block ? blockIdx.x * (blockDim.x >> team_bits) + (threadIdx.x >> team_bits) : blockIdx.x;
+  const bool exists = image < a.rows;
+  const u32 x = peel(image, a.width);
+  const u32 y = peel(image, a.height);
+  const Site site{{image, y, x, lane * 4}, 0, true};
+  const T* const from = static_cast<const T*>(a.input.data) + offset_of(a.input, &site, 0);
+  T* const to = static_cast<T*>(e.output.data) + offset_of(e.output, &site, 0);
+  const u32 gap = a.team * 4;
+  const auto has = [&](int i) { return exists && lane * 4 + i * gap < e.length; };
+  const auto weights = [&](u32 index, int i, float absent) {
+    if (index >= e.actions || !has(i)) return splat(absent);
+    const Operand<4>& source = e.sources[index];
+    const u32 channel = lane * 4 + i * gap;
+    return source.type == Type::kHalf ? load4(static_cast<const __half*>(source.data) + channel) : load4(static_cast<const float*>(source.data) + channel);
+  };
+  const float4 first_gains = weights(0, 0, 1);
+  const float4 first_biases = weights(1, 0, -0.0F);
+  const auto length = static_cast<float>(e.length);
+  const float share = 1 / length;
+
+  await_inputs();
+  Vector<T> loaded[kCount] = {};
+  IW_EACH(i, kCount) {
+    if (has(i)) loaded[i] = *reinterpret_cast<const Vector<T>*>(from + i * gap);
+  }
+  float4 values[kCount];
+  float sum = 0;
+  IW_EACH(i, kCount) {
+    values[i] = widened(loaded[i]);
+    sum += (values[i].x + values[i].y) + (values[i].z + values[i].w);
+  }
+  float centre = 0;
+  if (a.norm == RowNorm::kStandardise) {
+    sum = sum_row(sum, a.team, 0);
+    centre = sum * share;
+    if (fabsf(centre) < INFINITY) centre = fmaf(fmaf(-centre, length, sum), share, centre);  // so that a level row is zeros
+  }
+  float spread = 0;
+  IW_EACH(i, kCount) {
+    values[i] = values[i] + splat(-centre);
+    if (has(i)) spread = dot_add(values[i], values[i], spread);
+  }
+  const float4 factor = splat(rsqrtf(fmaf(sum_row(spread, a.team, 1), share, a.epsilon)));
+  IW_EACH(i, kCount) {
+    values[i] = multiply_add(values[i] * factor, i == 0 ? first_gains : weights(0, i, 1), i == 0 ? first_biases : weights(1, i, -0.0F));
+  }
+  IW_EACH(i, kCount) {
+    if (has(i)) store4(to + i * gap, values[i]);
+  }
+}
+
 template <typename T>
 IW_DEVICE void sum_moments(const MomentArguments& a) {
   constexpr int kTogether = 8;
@@ -127,7 +201,7 @@ IW_DEVICE void sum_moments(const MomentArguments& a) {
   for (u32 first = begin + threadIdx.x / kMomentLanes; first < end; first += kTogether * kStep) {
     float4 values[kTogether];
     IW_EACH(i, kTogether) {
-      values[i] = first + i * kStep < end ? load_pixel<T>(a.input, a.pitch, first + i * kStep, channel) : pivot;
+      values[i] = load_pixel<T>(a.input, a.pitch, first + i * kStep < end ? first + i * kStep : image * a.pixels + a.pivot, channel);
     }
     IW_EACH(i, kTogether) {
       const float4 apart = multiply_add(pivot, splat(-1), values[i]);

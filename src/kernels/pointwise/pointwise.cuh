@@ -22,7 +22,7 @@ IW_DEVICE void map(const MapArguments<kAxes>& a) {
     }
   }
   float4 values[kCount] = {};
-  await_inputs(a.machine);
+  await_inputs();
   prefetch_sources<kCount>(a.machine, run);
   run_and_store<kAll>(a.machine, values, run);
 }

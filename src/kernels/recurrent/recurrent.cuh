@@ -83,9 +83,14 @@ IW_DEVICE void step_cells(const CellArguments& a) {
                               (std::size_t{direction} * a.sequences + first) * a.units;
   await_inputs();
   if (unit == a.units) return;
+  if (a.lengths == nullptr && lane < a.gates) {  // so that `update_unit` need not wait for them in turn
+    const u32 time = a.reversed || direction > 0 ? a.steps - 1 - a.step : a.step;
+    prefetch(a.inputs + (((std::size_t{time} * a.sequences + first) * a.directions + direction) * a.gates + lane) * a.units + unit);
+    if (a.cell == Cell::kLstm && lane == 0) prefetch(a.memory + (std::size_t{direction} * a.sequences + first) * a.units + unit);
+  }
 
   float sums[kCellBatch][4] = {};
-#pragma unroll 4
+#pragma unroll 8
   for (u32 k = lane; k < a.units; k += 32) {
     float weights[4] = {};
     IW_EACH(gate, 4) {

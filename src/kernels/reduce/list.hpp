@@ -1,6 +1,8 @@
 #pragma once
 
 #define IW_REDUCE_KERNELS(X)                                          \
+  X(sum_line_f32, ReduceArguments, kBlockThreads, 4, sum_line<float>) \
+  X(sum_line_f16, ReduceArguments, kBlockThreads, 4, sum_line<__half>) \
   X(reduce_float, ReduceArguments, kBlockThreads, 1, reduce<float>)   \
   X(reduce_double, ReduceArguments, kBlockThreads, 1, reduce<double>) \
   X(reduce_integer, ReduceArguments, kBlockThreads, 1, reduce<i64>)   \

@@ -75,6 +75,43 @@ class Accumulator {
   i64 index_ = -1;
 };
 
+/// The usual case of `reduce`: a sum, a mean or a sum of squares along one stride, by a single team.
+template <typename T>
+IW_DEVICE void sum_line(const ReduceArguments& a) {
+  constexpr int kTogether = 8;
+  auto* const shared = reinterpret_cast<float*>(shared_bytes());
+  const u32 teams = blockDim.x / a.team;
+  const u32 member = a.team_adjacent ? threadIdx.x % a.team : threadIdx.x / teams;
+  const u32 apart = a.team_adjacent ? 1 : teams;
+  const i64 output = i64{blockIdx.x} * teams + (a.team_adjacent ? threadIdx.x / a.team : threadIdx.x % teams);
+  const bool exists = output < a.kept.count;
+  const auto offsets = offsets_at(a.kept, exists ? output : 0);
+  const T* const line = static_cast<const T*>(a.input) + offsets.of[1];
+  const auto count = static_cast<u32>(exists ? a.reduced.count : 0);
+  const i64 stride = a.reduced.axes[0].strides[0];
+  await_inputs();
+  float sum = 0;
+  for (u32 first = member; first < count; first += kTogether * a.team) {
+    T loaded[kTogether] = {};
+    IW_EACH(i, kTogether) {
+      if (first + i * a.team < count) loaded[i] = line[(first + i * a.team) * stride];
+    }
+    IW_EACH(i, kTogether) {
+      const float x = load1(loaded + i);
+      sum = fmaf(x, a.reduction == Reduction::kSumSquares ? x : 1, sum);
+    }
+  }
+  u32 members = a.team;
+  for (u32 mask = apart; mask < 32 && members > 1; mask *= 2, members /= 2) sum += __shfl_xor_sync(~0U, sum, mask);
+  if (members > 1) {
+    shared[threadIdx.x] = sum;
+    __syncthreads();
+    for (u32 i = 1; member == 0 && i < members; ++i) sum += shared[threadIdx.x + i * (apart > 32 ? apart : 32)];
+  }
+  if (a.reduction == Reduction::kMean) sum /= static_cast<float>(count);
+  if (exists && member == 0) store_real(a.output, offsets.of[0], a.to, sum);
+}
+
 template <typename Number>
 IW_DEVICE void reduce(const ReduceArguments& a) {
   constexpr int kTogether = 4;
