@@ -64,7 +64,8 @@ Json to_object(const FusionReport& fusion) {
 
 Json to_object(const Coverage& coverage) {
   Json uncovered = Json::array();
-  for (const Uncovered& each : coverage.uncovered) uncovered.push_back({{"node", each.node}, {"op", each.op}, {"reason", each.reason}});
+  for (const Uncovered& each : coverage.uncovered)
+    uncovered.push_back({{"node", each.node}, {"op", each.op}, {"reason", each.reason}});
   return {{"covered", uncovered.empty()}, {"uncovered", uncovered}, {"steps", coverage.steps}};
 }
 

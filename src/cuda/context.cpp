@@ -158,7 +158,8 @@ indwell_device_info Context::info() const {
 Rates Context::rates() const {
   const CUdevice device = device_at(index_);
   const double transfers = 2 * 1e-3 * attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
-  return {1e-3 * attribute(device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE), transfers * attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8};
+  return {1e-3 * attribute(device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
+          transfers * attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8};
 }
 
 Function Context::function(const KernelImage& image, std::string_view name, std::uint32_t dynamic_shared_bytes) {

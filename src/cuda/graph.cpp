@@ -66,7 +66,8 @@ KernelChain::~KernelChain() {
 void KernelChain::append(const KernelCall& call) {
   void* pointer = const_cast<void*>(call.arguments);
   const auto& [grid, block, shared_bytes] = call.shape;
-  const CUDA_KERNEL_NODE_PARAMS parameters{call.function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes, &pointer};
+  const CUDA_KERNEL_NODE_PARAMS parameters{call.function, grid.x,  grid.y,       grid.z,  block.x,
+                                           block.y,       block.z, shared_bytes, &pointer};
   CUgraphNode node = nullptr;
   check(driver().cuGraphAddKernelNode(&node, graph_, nullptr, 0, &parameters), "add a kernel to a graph");
   CUgraphEdgeData edge{};
@@ -74,7 +75,8 @@ void KernelChain::append(const KernelCall& call) {
     edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
     edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
   }
-  if (last_ != nullptr) check(driver().cuGraphAddDependencies(graph_, &last_, &node, &edge, 1), "order a graph's kernels");
+  if (last_ != nullptr)
+    check(driver().cuGraphAddDependencies(graph_, &last_, &node, &edge, 1), "order a graph's kernels");
   last_ = node;
 }
 

@@ -9,7 +9,8 @@ void launch(const KernelCall& call, NativeStream stream) {
   overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   overlap.value.programmaticStreamSerializationAllowed = 1;
   const auto& [grid, block, shared_bytes] = call.shape;
-  const CUlaunchConfig config{grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes, stream, &overlap, call.overlaps ? 1U : 0U};
+  const CUlaunchConfig config{grid.x,  grid.y,       grid.z, block.x,  block.y,
+                              block.z, shared_bytes, stream, &overlap, call.overlaps ? 1U : 0U};
   void* pointer = const_cast<void*>(call.arguments);
   check(driver().cuLaunchKernelEx(&config, call.function, &pointer, nullptr), "launch a kernel");
 }

@@ -66,7 +66,8 @@ Access permuted(const Access& x, const Axes& order) {
 std::optional<Access> reshaped(const Access& x, const Dims& dims, Sizes& sizes) {
   if (dims == x.dims) return x;
   Access y{x.buffer, x.type, x.offset, dims, Dims(dims.size(), 0), -1, x.whole};
-  if (x.padded >= 0 && x.padded == x.rank() - 1 && x.dims.back() == 1 && !dims.empty() && dims.back() == 1) y.padded = y.rank() - 1;
+  if (x.padded >= 0 && x.padded == x.rank() - 1 && x.dims.back() == 1 && !dims.empty() && dims.back() == 1)
+    y.padded = y.rank() - 1;
   const Axes old_axes = without_ones(x.dims);
   const Axes new_axes = without_ones(dims);
   std::span<const int> from = old_axes;
@@ -99,7 +100,10 @@ Axes order_of(const Access& x, Sizes& sizes) {
   std::vector<double> ranks;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const double stride = std::abs(static_cast<double>(sizes.typical(x.strides[axis])));
-    ranks.push_back(axis == x.padded ? 0 : x.strides[axis] != 0 ? stride : axis == 0 || ranks.back() <= 1 ? INFINITY : ranks.back());
+    ranks.push_back(axis == x.padded                 ? 0
+                    : x.strides[axis] != 0           ? stride
+                    : axis == 0 || ranks.back() <= 1 ? INFINITY
+                                                     : ranks.back());
   }
   Axes order = ir::axes_between(0, x.rank());
   std::ranges::stable_sort(order, std::greater(), [&](int axis) { return ranks[axis]; });

@@ -47,7 +47,8 @@ Axes order_of(const Access& x, Sizes& sizes);
 Axes inverse(const Axes& order);
 
 bool is_dense(const Access& x, Sizes& sizes);
-/// The distance between its rows, if the last axis is adjacent, in whole aligned chunks, and the rows are evenly spaced.
+/// The distance between its rows, if the last axis is adjacent, in whole aligned chunks, and the rows are evenly
+/// spaced.
 std::optional<Dim> pitch_of(const Access& x, Sizes& sizes);
 
 }  // namespace iw::engine

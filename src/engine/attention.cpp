@@ -23,8 +23,10 @@ Heads heads_of(const Tensor& x) {
   counted(static_cast<double>(std::abs(heads.step)));
   i64 bits = heads.row_stride | heads.length;
   for (int axis = 0; axis < last - 1; ++axis) bits |= heads.strides[kHeadAxes - (last - 1) + axis] = x.strides[axis];
-  heads.in_chunks = heads.step == 1 && bits % chunk_elements(x.type) == 0 && reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0;
-  heads.in_words = x.type == Type::kFloat || (heads.step == 1 && bits % 2 == 0 && reinterpret_cast<std::uintptr_t>(x.data) % 4 == 0);
+  heads.in_chunks = heads.step == 1 && bits % chunk_elements(x.type) == 0 &&
+                    reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0;
+  heads.in_words =
+      x.type == Type::kFloat || (heads.step == 1 && bits % 2 == 0 && reinterpret_cast<std::uintptr_t>(x.data) % 4 == 0);
   return heads;
 }
 
@@ -32,7 +34,8 @@ Heads heads_of(const Tensor& x) {
 void split_keys(AttentionArguments& a, u32 blocks, u32 keys_in_tile, const Limits& gpu) {
   constexpr u32 kFewestTiles = 6;  // to pay for the second launch
   const u32 tiles = std::max(divide_up(a.keys.rows, keys_in_tile), 1U);
-  const u32 wanted = tiles < kFewestTiles ? 1 : std::clamp(3 * gpu.multiprocessors / blocks, 1U, std::min(tiles / 2, 8U));
+  const u32 wanted =
+      tiles < kFewestTiles ? 1 : std::clamp(3 * gpu.multiprocessors / blocks, 1U, std::min(tiles / 2, 8U));
   const u32 each = divide_up(tiles, wanted);
   a.split_keys = each * keys_in_tile;
   a.splits = divide_up(tiles, each);
@@ -55,7 +58,8 @@ void emit_attention(Emitter& emitter) {
   const u32 head = std::max(std::bit_ceil(std::max(a.queries.length, a.values.length)), 32U);
   const int row_bytes = static_cast<int>(head) * bytes_of(y.type);
   const auto shared_bytes = [&](int queries) {
-    return static_cast<u32>((2 * tile_keys(row_bytes) + std::max(2 * tile_keys(row_bytes), queries)) * (row_bytes + kChunkBytes));
+    return static_cast<u32>((2 * tile_keys(row_bytes) + std::max(2 * tile_keys(row_bytes), queries)) *
+                            (row_bytes + kChunkBytes));
   };
   const int queries = shared_bytes(64) <= emitter.limits().shared_memory_cap ? 64 : 32;
   a.tiles = divisor(divide_up<i64>(a.queries.rows, queries));
@@ -64,12 +68,15 @@ void emit_attention(Emitter& emitter) {
     blocks = counted(blocks * static_cast<double>(y.dims[axis]));
     a.heads[kHeadAxes - (y.rank - 2) + axis] = divisor(y.dims[axis]);
   }
-  emitter.count_flops(2.0 * blocks / a.tiles.value * a.queries.rows * a.keys.rows * (a.queries.length + a.values.length));
-  const auto kernel = variant(y.type == Type::kHalf ? Kernel::attention_32_f16 : Kernel::attention_32_tf32, std::countr_zero(head / 32));
+  emitter.count_flops(2.0 * blocks / a.tiles.value * a.queries.rows * a.keys.rows *
+                      (a.queries.length + a.values.length));
+  const auto kernel = variant(y.type == Type::kHalf ? Kernel::attention_32_f16 : Kernel::attention_32_tf32,
+                              std::countr_zero(head / 32));
   const auto threads = static_cast<u32>(2 * queries);
   split_keys(a, static_cast<u32>(blocks), tile_keys(row_bytes), emitter.limits());
   if (a.splits > 1) {
-    a.partials = reinterpret_cast<float*>(emitter.workspace(static_cast<u64>(blocks) * a.splits * (1 + head / 8) * threads * kChunkBytes));
+    a.partials = reinterpret_cast<float*>(
+        emitter.workspace(static_cast<u64>(blocks) * a.splits * (1 + head / 8) * threads * kChunkBytes));
   }
   emitter.launch(kModule, kernel, {{static_cast<u32>(blocks), a.splits}, {threads}, shared_bytes(queries)}, a);
   a.joins = a.splits > 1;

@@ -11,10 +11,12 @@ void note_what_it_does(const ir::Graph& graph, Program& program) {
   for (const Node* node : graph.nodes) {
     const auto* const generate = std::get_if<ir::Generate>(&node->op);
     if (generate != nullptr && generate->sequence != kernels::Sequence::kIndices) {
-      program.obstacle = format("{} draws new random numbers on each run", graph.origins[node->origins.front()].operator_type);
+      program.obstacle =
+          format("{} draws new random numbers on each run", graph.origins[node->origins.front()].operator_type);
     }
     const bool takes_lengths = std::holds_alternative<ir::Recurrent>(node->op) && node->inputs[3];
-    program.can_fault = program.can_fault || takes_lengths || std::holds_alternative<ir::Index>(node->op) || std::holds_alternative<ir::RoiAlign>(node->op);
+    program.can_fault = program.can_fault || takes_lengths || std::holds_alternative<ir::Index>(node->op) ||
+                        std::holds_alternative<ir::RoiAlign>(node->op);
   }
 }
 
@@ -55,7 +57,8 @@ Program compile(const onnx::Model& model, const std::vector<bool>& on_host, cons
   passes::optimise(graph, options);
 
   Program program{.target = {options.tf32}, .sizes = graph.sizes, .obstacle = std::move(imported.obstacle)};
-  for (std::size_t i = 0; i < graph.inputs.size(); ++i) program.inputs.push_back({graph.inputs[i].dims(), std::move(imported.elements[i])});
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i)
+    program.inputs.push_back({graph.inputs[i].dims(), std::move(imported.elements[i])});
   note_what_it_does(graph, program);
   Lowering(graph, program).run();
   fuse_steps(program);
@@ -70,13 +73,17 @@ std::optional<ir::Evaluation> bind_sizes(const Program& program, std::span<const
   ir::Evaluation evaluation(*program.sizes);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Program::Input& input = program.inputs[i];
-    if (input.dims.size() != inputs[i].dims.size() || input.elements.size() != inputs[i].elements.size()) return std::nullopt;
+    if (input.dims.size() != inputs[i].dims.size() || input.elements.size() != inputs[i].elements.size())
+      return std::nullopt;
     for (std::size_t axis = 0; axis < input.dims.size(); ++axis) {
       if (!input.dims[axis].known()) evaluation.set(symbol_of(input.dims[axis]), inputs[i].dims[axis]);
     }
-    for (std::size_t k = 0; k < input.elements.size(); ++k) evaluation.set(symbol_of(input.elements[k]), inputs[i].elements[k]);
+    for (std::size_t k = 0; k < input.elements.size(); ++k)
+      evaluation.set(symbol_of(input.elements[k]), inputs[i].elements[k]);
   }
-  const auto agrees = [&](Dim dim, i64 given) { return evaluation(dim) == given && static_cast<double>(given) >= dim.least(); };
+  const auto agrees = [&](Dim dim, i64 given) {
+    return evaluation(dim) == given && static_cast<double>(given) >= dim.least();
+  };
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!std::ranges::equal(program.inputs[i].dims, inputs[i].dims, agrees)) return std::nullopt;
   }

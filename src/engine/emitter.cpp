@@ -8,7 +8,8 @@
 namespace iw::engine {
 
 u32 counted(double count) {
-  if (count >= 0x1p31 - 0x1p25) fail(INDWELL_ERROR_RUN_FAILED, "a tensor is too large for its kernel, which counts to 2^31");
+  if (count >= 0x1p31 - 0x1p25)
+    fail(INDWELL_ERROR_RUN_FAILED, "a tensor is too large for its kernel, which counts to 2^31");
   return static_cast<u32>(count);
 }
 
@@ -21,14 +22,17 @@ Divisor divisor(i64 value) {
 
 kernels::Slide slide(i64 size, const ir::Window& window, i64 pad, i64 pad_end) {
   counted(static_cast<double>(size) + static_cast<double>(pad) + static_cast<double>(pad_end) + 64.0 * window.stride);
-  return {static_cast<int>(size), window.kernel, window.stride, window.dilation, static_cast<int>(pad), static_cast<int>(pad_end)};
+  return {static_cast<int>(size), window.kernel,         window.stride,
+          window.dilation,        static_cast<int>(pad), static_cast<int>(pad_end)};
 }
 
 kernels::Walk walk_over(i64 images, i64 height, i64 width, i64 channels, i64 lanes, i64 band) {
   const i64 vectors = channels / 4;
   const i64 bands = divide_up(height, band);
-  const double items = static_cast<double>(divide_up(vectors, lanes) * lanes) * static_cast<double>(images * bands * band * width);
-  return {counted(items), static_cast<u32>(vectors), divisor(lanes), divisor(band), divisor(width), divisor(bands), divisor(images)};
+  const double items =
+      static_cast<double>(divide_up(vectors, lanes) * lanes) * static_cast<double>(images * bands * band * width);
+  return {counted(items), static_cast<u32>(vectors), divisor(lanes), divisor(band), divisor(width), divisor(bands),
+          divisor(images)};
 }
 
 cuda::LaunchShape blocks_for(u32 items, u32 threads) {
@@ -53,7 +57,9 @@ u32 pitch_in(const Tensor& x) {
 
 kernels::Spacing spacing_of(const void* data, Type type, i64 step, i64 strides, bool whole_vectors) {
   const bool aligned = reinterpret_cast<std::uintptr_t>(data) % (4 * bytes_of(type)) == 0 && strides % 4 == 0;
-  return step == 1 && aligned && whole_vectors ? kernels::Spacing::kVector : step == 0 ? kernels::Spacing::kSame : kernels::Spacing::kApart;
+  return step == 1 && aligned && whole_vectors ? kernels::Spacing::kVector
+         : step == 0                           ? kernels::Spacing::kSame
+                                               : kernels::Spacing::kApart;
 }
 
 bool is_worth_prefetching(const Tensor& x) {
@@ -72,13 +78,17 @@ kernels::Operand<4> operand_of(const Tensor& x) {
   }
   if (x.padded == 3) operand.strides[3] = 1;
   operand.step = operand.strides[3];
-  operand.spacing = spacing_of(x.data, x.type, operand.step, x.strides[0] | x.strides[1] | x.strides[2], x.padded == 3 || x.dims[3] % 4 == 0);
+  operand.spacing = spacing_of(x.data, x.type, operand.step, x.strides[0] | x.strides[1] | x.strides[2],
+                               x.padded == 3 || x.dims[3] % 4 == 0);
   return operand;
 }
 
 kernels::Epilogue epilogue_into(void* data, Type type, i64 height, i64 width, i64 pitch) {
   kernels::Epilogue e;
-  e.output = {.data = data, .strides = {static_cast<int>(counted(static_cast<double>(height * width * pitch))), static_cast<int>(width * pitch), static_cast<int>(pitch), 1}, .type = type};
+  e.output = {.data = data,
+              .strides = {static_cast<int>(counted(static_cast<double>(height * width * pitch))),
+                          static_cast<int>(width * pitch), static_cast<int>(pitch), 1},
+              .type = type};
   e.length = e.padded = static_cast<u32>(pitch);
   e.height = static_cast<u32>(height);
   e.width = static_cast<u32>(width);

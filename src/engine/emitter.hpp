@@ -14,7 +14,9 @@
 #define IW_MODULE(family, LIST, ...)                                    \
   enum class Kernel : int { LIST(IW_KERNEL_NAME) };                     \
   inline constexpr auto kNames = std::to_array({LIST(IW_KERNEL_TEXT)}); \
-  inline constexpr Module kModule { &cuda::kernels::family, kNames, __VA_ARGS__ }
+  inline constexpr Module kModule {                                     \
+    &cuda::kernels::family, kNames, __VA_ARGS__                         \
+  }
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace iw::cuda::kernels {
@@ -93,8 +95,13 @@ struct Iteration {
   int widen(int bytes, const void* first, const void* second, std::span<i64> others = {}) {
     if (space.rank == 0) return 1;
     Axis& inner = space.axes[0];
-    if (inner.strides[0] != 1 || inner.strides[1] != 1 || std::any_of(inner.strides + 2, inner.strides + kTensors, std::identity())) return 1;
-    u64 bits = (reinterpret_cast<std::uintptr_t>(first) | reinterpret_cast<std::uintptr_t>(second) | kernels::kChunkBytes) / bytes | inner.size;
+    if (inner.strides[0] != 1 || inner.strides[1] != 1 ||
+        std::any_of(inner.strides + 2, inner.strides + kTensors, std::identity()))
+      return 1;
+    u64 bits =
+        (reinterpret_cast<std::uintptr_t>(first) | reinterpret_cast<std::uintptr_t>(second) | kernels::kChunkBytes) /
+            bytes |
+        inner.size;
     for (int axis = 1; axis < space.rank; ++axis) bits |= space.axes[axis].strides[0] | space.axes[axis].strides[1];
     for (const i64 stride : others) bits |= stride;
     const auto factor = static_cast<int>(bits & (0 - bits));
@@ -141,7 +148,9 @@ class Emitter {
   [[nodiscard]] float real(Dim dim) const { return kernels::as_float((*this)(dim)); }
   [[nodiscard]] Tensor tensor(const Access& x) const { return planner_.tensor(x); }
   /// No data for one that is absent.
-  [[nodiscard]] Tensor input(std::size_t index) const { return tensor(index < step.inputs.size() ? step.inputs[index] : Access()); }
+  [[nodiscard]] Tensor input(std::size_t index) const {
+    return tensor(index < step.inputs.size() ? step.inputs[index] : Access());
+  }
   [[nodiscard]] Tensor output(std::size_t index = 0) const { return tensor(step.outputs[index]); }
   [[nodiscard]] kernels::FaultReport fault() const;
   [[nodiscard]] kernels::Epilogue epilogue() const;
@@ -169,7 +178,8 @@ class Emitter {
     const std::size_t at = plan_.arguments.size();
     plan_.arguments.resize(at + divide_up(sizeof arguments, sizeof(Plan::Chunk)));
     std::memcpy(static_cast<void*>(&plan_.arguments[at]), &arguments, sizeof arguments);
-    plan_.launches.push_back({&module, static_cast<int>(kernel), shape, at, &step, std::exchange(overlaps_, true), std::exchange(flops_, 0)});
+    plan_.launches.push_back({&module, static_cast<int>(kernel), shape, at, &step, std::exchange(overlaps_, true),
+                              std::exchange(flops_, 0)});
   }
 
   const Step& step;

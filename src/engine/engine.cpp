@@ -17,7 +17,8 @@ std::vector<bool> needed_steps(const Program& program, std::span<const Fetch> fe
   for (const Fetch& fetch : fetches) buffers[program.outputs[fetch.port].buffer] = true;
   for (std::size_t index = steps.size(); index-- > 0;) {
     const Step& step = program.steps[index];
-    steps[index] = step.form == nullptr || std::ranges::any_of(step.outputs, [&](const Access& x) { return buffers[x.buffer]; });
+    steps[index] =
+        step.form == nullptr || std::ranges::any_of(step.outputs, [&](const Access& x) { return buffers[x.buffer]; });
     if (steps[index]) step.for_each_read([&](const Access& x) { buffers[x.buffer] = true; });
   }
   return steps;
@@ -39,7 +40,11 @@ void read_back(const Step& step, Planner& planner, ir::Evaluation& evaluation, c
 }  // namespace
 
 Engine::Engine(std::shared_ptr<Model> model, cuda::ContextPtr context, BlockPool& pool, cuda::NativeStream stream)
-    : model_(std::move(model)), launcher_(std::move(context)), pool_(pool), weights_(pool), seed_(std::random_device()()) {
+    : model_(std::move(model)),
+      launcher_(std::move(context)),
+      pool_(pool),
+      weights_(pool),
+      seed_(std::random_device()()) {
   if (const auto& program = model_->likely()) {
     weights_.load(*program, launcher_, stream);
     launcher_.preload(*program);
@@ -115,7 +120,8 @@ std::unique_ptr<cuda::ExecutableGraph> Engine::record(const Run& run, std::size_
 
 std::string Engine::profile(const Run& run) {
   Profile profile(launcher_, run.stream);
-  execute(run, [&](const Plan& plan, const Program& program, Planner& planner) { profile.add(plan, program, planner); });
+  execute(run,
+          [&](const Plan& plan, const Program& program, Planner& planner) { profile.add(plan, program, planner); });
   return profile.json();
 }
 

@@ -32,8 +32,10 @@ bool is_identity(const Affine& affine) {
 }
 
 std::optional<Affine> composed(const Affine& first, const Affine& second) {
-  const Affine both{first.scale * second.scale, first.shift == 0 ? second.shift : first.shift * second.scale + second.shift};
-  return std::isnormal(both.scale) && std::abs(both.scale) < 1e18 && std::isfinite(both.shift) ? std::optional(both) : std::nullopt;
+  const Affine both{first.scale * second.scale,
+                    first.shift == 0 ? second.shift : first.shift * second.scale + second.shift};
+  return std::isnormal(both.scale) && std::abs(both.scale) < 1e18 && std::isfinite(both.shift) ? std::optional(both)
+                                                                                               : std::nullopt;
 }
 
 std::optional<Verb> verb_of(Opcode op) {
@@ -124,10 +126,16 @@ class Selector {
   std::optional<int> item_for(const Term& term, bool is_result) {
     const bool real = term.type == Type::kFloat || term.type == Type::kHalf;
     const bool read = term.op == Opcode::kConstant;
-    if (!real && term.type != Type::kBool && (term.type != Type::kUint8 || !(read || (is_result && term.op == Opcode::kCast)))) return std::nullopt;
-    if (read) return add({.source = term.source, .constant = apply(Opcode::kCast, real ? Type::kFloat : term.type, Type::kFloat, term.constant)});
+    if (!real && term.type != Type::kBool &&
+        (term.type != Type::kUint8 || !(read || (is_result && term.op == Opcode::kCast))))
+      return std::nullopt;
+    if (read)
+      return add({.source = term.source,
+                  .constant = apply(Opcode::kCast, real ? Type::kFloat : term.type, Type::kFloat, term.constant)});
 
-    const auto operand = [&](std::size_t which) { return term.operands.at(which) < 0 ? -1 : of_terms_[term.operands.at(which)]; };
+    const auto operand = [&](std::size_t which) {
+      return term.operands.at(which) < 0 ? -1 : of_terms_[term.operands.at(which)];
+    };
     const int a = operand(0);
     const Type from = formula_.terms[term.operands[0]].type;
     if (term.op == Opcode::kCast) {
@@ -169,7 +177,8 @@ class Selector {
 
   int clamp(int a, float low, float high) {
     Item made = items[a];
-    if (!is_spare(a) || made.action.verb != Verb::kClamp || made.action.gated || !is_identity(made.action.after) || low != -INFINITY) {
+    if (!is_spare(a) || made.action.verb != Verb::kClamp || made.action.gated || !is_identity(made.action.after) ||
+        low != -INFINITY) {
       return unary({.verb = Verb::kClamp, .low = low, .high = high}, a);
     }
     made.action.high = std::min(made.action.high, high);
@@ -181,7 +190,8 @@ class Selector {
     float scale = 1;
     for (int* side : {&a, &b}) {
       const Item& item = items[*side];
-      if (formula_.exact || !is_spare(*side) || !item.is_affine() || item.action.after.shift != 0 || scale != 1) continue;
+      if (formula_.exact || !is_spare(*side) || !item.is_affine() || item.action.after.shift != 0 || scale != 1)
+        continue;
       scale = item.action.after.scale;
       *side = item.a;
     }
@@ -300,8 +310,12 @@ std::optional<Code> assemble(const Formula& formula, bool as_epilogue) {
   Selector selector(formula);
   const auto result = selector.select();
   if (!result) return std::nullopt;
-  auto code = Scheduler(std::move(selector.items), as_epilogue ? kernels::kEpilogueTemporaries : kernels::kMapTemporaries).schedule(*result);
-  return code && (!as_epilogue || std::ranges::all_of(code->actions, kernels::suits_epilogue, &Action::verb)) ? code : std::nullopt;
+  auto code =
+      Scheduler(std::move(selector.items), as_epilogue ? kernels::kEpilogueTemporaries : kernels::kMapTemporaries)
+          .schedule(*result);
+  return code && (!as_epilogue || std::ranges::all_of(code->actions, kernels::suits_epilogue, &Action::verb))
+             ? code
+             : std::nullopt;
 }
 
 }  // namespace iw::engine

@@ -15,7 +15,10 @@ namespace {
 class Restatement {
  public:
   Restatement(const Access& from, const Access& to, Sizes& sizes)
-      : sizes_(sizes), from_order_(order_of(from, sizes)), to_order_(order_of(to, sizes)), dims_(permuted(to, to_order_).dims) {
+      : sizes_(sizes),
+        from_order_(order_of(from, sizes)),
+        to_order_(order_of(to, sizes)),
+        dims_(permuted(to, to_order_).dims) {
     const auto same = from.whole && to.whole ? (*this)(from) : std::nullopt;
     valid_ = same && same->offset == to.offset && same->strides == to.strides;
   }
@@ -76,7 +79,8 @@ class Fuser {
     for (const bool maps : {false, true}) {
       for (int index = 0; index < std::ssize(steps_); ++index) {
         const Form* const form = steps_[index].form;
-        if (form != nullptr && !steps_[index].outputs.empty() && (maps ? form == &kMapForm : form->has_epilogue)) grow(index);
+        if (form != nullptr && !steps_[index].outputs.empty() && (maps ? form == &kMapForm : form->has_epilogue))
+          grow(index);
       }
     }
     std::erase_if(steps_, [](const Step& step) { return step.form != nullptr && step.outputs.empty(); });
@@ -89,7 +93,9 @@ class Fuser {
 
   /// A map that spreads small tensors over a large one stays apart from several readers.
   [[nodiscard]] bool is_shared_table(const Step& step) const {
-    const auto spreads = [](const Access& x) { return !x.whole && std::ranges::count(x.strides, 0) > std::ranges::count(x.dims, 1); };
+    const auto spreads = [](const Access& x) {
+      return !x.whole && std::ranges::count(x.strides, 0) > std::ranges::count(x.dims, 1);
+    };
     return step.form == &kMapForm && step.sources.size() > 1 && std::ranges::all_of(step.sources, spreads) &&
            readers_[step.outputs[0].buffer].size() > 1;
   }
@@ -97,7 +103,8 @@ class Fuser {
   void grow(int first) {
     if (is_shared_table(steps_[first])) return;
     const Access& own = steps_[first].outputs[0];
-    Chain chain{steps_[first], {{own.buffer, {own, static_cast<int>(steps_[first].formula.terms.size()) - 1}}}, {first}};
+    Chain chain{
+        steps_[first], {{own.buffer, {own, static_cast<int>(steps_[first].formula.terms.size()) - 1}}}, {first}};
     std::optional<Chain> best;
     std::set<int> waiting;  // steps outside the chain that read what it makes
     while (!is_seen_elsewhere(chain.step.outputs[0].buffer) && chain.members.size() <= kernels::kMostInstructions) {
@@ -130,12 +137,15 @@ class Fuser {
         program_.buffers[next.outputs[0].buffer].fixed != program_.buffers[chain.step.outputs[0].buffer].fixed) {
       return false;
     }
-    const Access& read = *std::ranges::find_if(next.sources, [&](const Access& x) { return chain.links.contains(x.buffer); });
+    const Access& read =
+        *std::ranges::find_if(next.sources, [&](const Access& x) { return chain.links.contains(x.buffer); });
     const Access written = chain.links.at(read.buffer).written;
     if (append(chain, next, Restatement(read, written, *program_.sizes))) return chain.members.push_back(index), true;
     // A map can as well work in the reader's terms.
     const Restatement back(written, read, *program_.sizes);
-    if (chain.step.form != &kMapForm || !back || !chain.restate(back) || !append(chain, next, Restatement(read, read, *program_.sizes))) return false;
+    if (chain.step.form != &kMapForm || !back || !chain.restate(back) ||
+        !append(chain, next, Restatement(read, read, *program_.sizes)))
+      return false;
     chain.members.push_back(index);
     return true;
   }
@@ -151,7 +161,8 @@ class Fuser {
         const auto x = restated(next.sources[term.source]);
         if (!x) return false;
         if (const auto link = chain.links.find(x->buffer); link != chain.links.end()) {
-          if (!x->whole || x->offset != link->second.written.offset || x->strides != link->second.written.strides) return false;
+          if (!x->whole || x->offset != link->second.written.offset || x->strides != link->second.written.strides)
+            return false;
           places.push_back(link->second.term);
           continue;
         }
@@ -166,14 +177,17 @@ class Fuser {
       places.push_back(static_cast<int>(terms.size()));
       terms.push_back(term);
     }
-    if (sources.size() > kernels::kMostSources || terms.size() > kernels::kMostInstructions || places.back() + 1 != std::ssize(terms)) return false;
+    if (sources.size() > kernels::kMostSources || terms.size() > kernels::kMostInstructions ||
+        places.back() + 1 != std::ssize(terms))
+      return false;
 
     Step& step = chain.step;
     step.sources = std::move(sources);
     step.formula = {std::move(terms), step.formula.exact || next.formula.exact};
     step.outputs[0] = *output;
     chain.links[output->buffer] = {*output, places.back()};
-    std::ranges::copy_if(next.origins, std::back_inserter(step.origins), [&](int origin) { return std::ranges::count(step.origins, origin) == 0; });
+    std::ranges::copy_if(next.origins, std::back_inserter(step.origins),
+                         [&](int origin) { return std::ranges::count(step.origins, origin) == 0; });
     return true;
   }
 
@@ -184,12 +198,16 @@ class Fuser {
 
 /// Also gives the parts of concatenations their whole's number, if `joins`.
 void drop_unread(Program& program, bool joins) {
-  const auto root = [&](int buffer) { return program.buffers[buffer].whole >= 0 ? program.buffers[buffer].whole : buffer; };
+  const auto root = [&](int buffer) {
+    return program.buffers[buffer].whole >= 0 ? program.buffers[buffer].whole : buffer;
+  };
   std::vector<bool> needed(program.buffers.size());
   for (const Program::Output& output : program.outputs) needed[output.buffer] = true;
   std::vector<Step> kept;
   for (Step& step : std::views::reverse(program.steps)) {
-    if (step.form != nullptr && std::ranges::none_of(step.outputs, [&](const Access& x) { return needed[root(x.buffer)]; })) continue;
+    if (step.form != nullptr &&
+        std::ranges::none_of(step.outputs, [&](const Access& x) { return needed[root(x.buffer)]; }))
+      continue;
     step.for_each_read([&](const Access& x) { needed[root(x.buffer)] = true; });
     for (auto* list : {&step.inputs, &step.outputs, &step.sources}) {
       for (Access& x : *list) x.buffer = x && joins ? root(x.buffer) : x.buffer;

@@ -31,12 +31,15 @@ void emit_index(Emitter& emitter) {
   }
   Iteration<3> work;
   for (int axis = 0; axis < listed.rank; ++axis) {
-    work.add(listed.dims[axis], {listed.strides[axis], op.follows[axis] >= 0 ? table.strides[op.follows[axis]] : 0, indices.strides[axis]});
+    work.add(listed.dims[axis], {listed.strides[axis], op.follows[axis] >= 0 ? table.strides[op.follows[axis]] : 0,
+                                 indices.strides[axis]});
   }
   work.simplify();
-  if (a.merge == Opcode::kConstant) a.bytes *= work.widen(a.bytes, listed.data, table.data, std::span(a.strides).first(a.depth));
+  if (a.merge == Opcode::kConstant)
+    a.bytes *= work.widen(a.bytes, listed.data, table.data, std::span(a.strides).first(a.depth));
   a.space = work.finish();
-  if (a.space.count > 0) emitter.launch(kModule, op.scatter ? Kernel::scatter_any : Kernel::gather_any, striding(a.space.count), a);
+  if (a.space.count > 0)
+    emitter.launch(kModule, op.scatter ? Kernel::scatter_any : Kernel::gather_any, striding(a.space.count), a);
 }
 
 void emit_pad(Emitter& emitter) {
@@ -82,7 +85,8 @@ void emit_suppress(Emitter& emitter) {
                             emitter.real(op.least_score),
                             op.filters,
                             op.centred};
-  emitter.launch(kModule, Kernel::suppress_boxes, {{counted(static_cast<double>(scores.dims[0] * scores.dims[1]))}, {128}}, a);
+  emitter.launch(kModule, Kernel::suppress_boxes,
+                 {{counted(static_cast<double>(scores.dims[0] * scores.dims[1]))}, {128}}, a);
 }
 
 constexpr Form kGatherForm{"gather", &kModule, emit_index};
@@ -94,9 +98,12 @@ constexpr Form kSuppressForm{"suppression", &kModule, emit_suppress};
 
 void lower(Lowering& to, const Node& node, const ir::Index& op) {
   const Ref y = node.outputs[0];
-  Step step{op.scatter ? &kScatterForm : &kGatherForm, op, {to.read(node.inputs[0]), to.read(node.inputs[1]), to.read(y.input(2))}};
+  Step step{op.scatter ? &kScatterForm : &kGatherForm,
+            op,
+            {to.read(node.inputs[0]), to.read(node.inputs[1]), to.read(y.input(2))}};
   // With the table's rank, its axes keep their order in memory.
-  const bool alike = y.rank() == node.inputs[0].rank() && (op.scatter || std::ranges::count(op.follows, -1) == std::ssize(op.indexed));
+  const bool alike =
+      y.rank() == node.inputs[0].rank() && (op.scatter || std::ranges::count(op.follows, -1) == std::ssize(op.indexed));
   step.outputs = {alike ? to.place(y, order_of(step.inputs[0], to.sizes())) : to.place_densely(y)};
   to.add(std::move(step));
 }

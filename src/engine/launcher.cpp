@@ -20,7 +20,9 @@ bool may_serve(std::string_view name, Type type, bool tf32, std::span<const char
 cuda::Function Launcher::function(const Module& module, int kernel) {
   std::vector<cuda::Function>& loaded = functions_.try_emplace(&module, module.names.size()).first->second;
   if (loaded[kernel] == nullptr) {
-    loaded[kernel] = context_->function(*module.image, module.names[kernel], module.takes_all_shared_memory ? context_->capabilities().shared_memory_cap : 0);
+    loaded[kernel] =
+        context_->function(*module.image, module.names[kernel],
+                           module.takes_all_shared_memory ? context_->capabilities().shared_memory_cap : 0);
     if (!overlaps_) overlaps_ = cuda::awaits_its_inputs(loaded[kernel]);
   }
   return loaded[kernel];
@@ -47,7 +49,8 @@ void Launcher::launch(const Plan& plan, cuda::NativeStream stream) {
   for (const Launch& each : plan.launches) cuda::launch(call_of(plan, each), stream);
 }
 
-std::unique_ptr<cuda::ExecutableGraph> Launcher::make_graph(const Plan& plan, std::span<const Launch> launches, int repeats) {
+std::unique_ptr<cuda::ExecutableGraph> Launcher::make_graph(const Plan& plan, std::span<const Launch> launches,
+                                                            int repeats) {
   cuda::KernelChain chain;
   for (int round = 0; round < repeats; ++round) {
     for (const Launch& each : launches) chain.append(call_of(plan, each));

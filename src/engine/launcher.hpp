@@ -18,7 +18,8 @@ class Launcher {
   void preload(const Program& program);
   void launch(const Plan& plan, cuda::NativeStream stream);
   /// `repeats` times over.
-  std::unique_ptr<cuda::ExecutableGraph> make_graph(const Plan& plan, std::span<const Launch> launches, int repeats = 1);
+  std::unique_ptr<cuda::ExecutableGraph> make_graph(const Plan& plan, std::span<const Launch> launches,
+                                                    int repeats = 1);
 
  private:
   cuda::KernelCall call_of(const Plan& plan, const Launch& launch);

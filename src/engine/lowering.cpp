@@ -50,10 +50,12 @@ Lowering::Lowering(const ir::Graph& graph, Program& program)
     : graph_(graph), program_(program), exact_(passes::find_exact_values(graph)), accesses_(graph.value_count()) {
   for (const Node* node : graph.nodes) {
     const auto* const concat = std::get_if<ir::Concat>(&node->op);
-    if (concat == nullptr || node->when != 1 || std::ranges::any_of(node->outputs[0].dims(), &Dim::depends_on_data)) continue;
+    if (concat == nullptr || node->when != 1 || std::ranges::any_of(node->outputs[0].dims(), &Dim::depends_on_data))
+      continue;
     Dim start = 0;
     for (const Ref part : node->inputs) {
-      if (!part->fixed && !node->outputs[0]->fixed) parts_.try_emplace(part->id, Part{node->outputs[0], concat->axis, start});
+      if (!part->fixed && !node->outputs[0]->fixed)
+        parts_.try_emplace(part->id, Part{node->outputs[0], concat->axis, start});
       start = start + part.dim(concat->axis);
     }
   }
@@ -103,7 +105,10 @@ int Lowering::add_buffer(Buffer buffer) {
 Access Lowering::allocate(Type type, Dims dims, const Axes& order, bool pads, std::optional<u64> key) {
   Dim count;
   Access x = laid_out(type, std::move(dims), order, pads, count);
-  x.buffer = add_buffer({.type = type, .count = count, .fixed = key.has_value(), .key = hash_of(x, mixed(key.value_or(0), static_cast<u64>(type)))});
+  x.buffer = add_buffer({.type = type,
+                         .count = count,
+                         .fixed = key.has_value(),
+                         .key = hash_of(x, mixed(key.value_or(0), static_cast<u64>(type)))});
   return x;
 }
 
@@ -122,7 +127,8 @@ Access Lowering::place(Ref value, const Axes& order, bool pads) {
       }
     }
   }
-  return accesses_[value->id] = allocate(value.type(), value.dims(), order, pads, value->fixed ? std::optional(value->key) : std::nullopt);
+  return accesses_[value->id] =
+             allocate(value.type(), value.dims(), order, pads, value->fixed ? std::optional(value->key) : std::nullopt);
 }
 
 Access Lowering::place_densely(Ref value) {
@@ -152,7 +158,8 @@ void Lowering::lower_concat(const Node& node, int axis) {
   for (const Ref part : node.inputs) {
     const Access from = read(part);
     const Access to = sliced(all, axis, start, part.dim(axis), 1);
-    if (buffer_of(from).whole != buffer_of(all).whole || from.offset != to.offset || from.strides != to.strides) copy(from, to);
+    if (buffer_of(from).whole != buffer_of(all).whole || from.offset != to.offset || from.strides != to.strides)
+      copy(from, to);
     start = start + part.dim(axis);
   }
 }
@@ -175,7 +182,9 @@ void Lowering::lower_view(const Node& node) {
     x = *view;
   } else {
     const Axes order = order_for_reshape(x, y.dims(), sizes());
-    const Access made = order == kChannelsLast ? place(y, order, is_real(x.type) && bytes_of(x.type) <= 4 && x.type != Type::kBfloat16) : Access();
+    const Access made = order == kChannelsLast
+                            ? place(y, order, is_real(x.type) && bytes_of(x.type) <= 4 && x.type != Type::kBfloat16)
+                            : Access();
     const auto target = made ? reshaped(made, x.dims, sizes()) : std::nullopt;
     if (target && (target->padded >= 0) == (made.padded >= 0)) return copy(x, *target);
     x = as_reshaped(x, y.dims());
@@ -186,7 +195,8 @@ void Lowering::lower_view(const Node& node) {
 Access Lowering::literal(Ref value) {
   const u64 name = mixed(value->key, value->fixed ? 1 : node_->when.hash());
   if (const auto found = made_.find(name); found != made_.end()) return found->second;
-  const Access x = allocate(value.type(), value.dims(), axes_between(0, value.rank()), false, value->fixed ? std::optional(value->key) : std::nullopt);
+  const Access x = allocate(value.type(), value.dims(), axes_between(0, value.rank()), false,
+                            value->fixed ? std::optional(value->key) : std::nullopt);
   if (value->constant) {
     program_.buffers[x.buffer].constant = value->constant;
   } else if (value->fixed) {
@@ -215,14 +225,17 @@ void Lowering::add(Step step) {
   const bool fixed = !step.outputs.empty() && buffer_of(step.outputs[0]).fixed;
   step.when = fixed ? 1 : node_->when;
   if (step.origins.empty()) step.origins = node_->origins;
-  if (step.form != nullptr && step.form->has_epilogue) step.formula.terms = {{.type = step.outputs[0].type, .source = Term::kOwnResult}};
-  if (step.form == &kMapForm || (step.form != nullptr && step.form->has_epilogue)) step.code = assemble(step.formula, step.form->has_epilogue);
+  if (step.form != nullptr && step.form->has_epilogue)
+    step.formula.terms = {{.type = step.outputs[0].type, .source = Term::kOwnResult}};
+  if (step.form == &kMapForm || (step.form != nullptr && step.form->has_epilogue))
+    step.code = assemble(step.formula, step.form->has_epilogue);
   program_.steps.push_back(std::move(step));
 }
 
 void Lowering::copy(const Access& from, const Access& to) {
   Step step{.form = &kMapForm, .outputs = {to}, .sources = {from}, .formula = {{{.type = from.type, .source = 0}}}};
-  if (from.type != to.type) step.formula.terms.push_back({.op = ir::Opcode::kCast, .type = to.type, .operands = {0, -1, -1}});
+  if (from.type != to.type)
+    step.formula.terms.push_back({.op = ir::Opcode::kCast, .type = to.type, .operands = {0, -1, -1}});
   add(std::move(step));
 }
 
@@ -256,7 +269,8 @@ Access Lowering::as_rows(const Access& x) {
 Access Lowering::as_padded_floats(const Access& x, Type like) {
   if (!x) return x;
   const Dim length = quotient_up(x.dims.back(), chunk_elements(like)) * chunk_elements(like);
-  const bool in_place = x.type == Type::kFloat && length == x.dims.back() && is_dense(x, sizes()) && pitch_of(x, sizes());
+  const bool in_place =
+      x.type == Type::kFloat && length == x.dims.back() && is_dense(x, sizes()) && pitch_of(x, sizes());
   const u64 name = mixed(length.hash(), 2);
   return in_place ? x : once(x, name, [&] {
     // A map pads only to its own chunks, which are half as many floats.
@@ -267,7 +281,9 @@ Access Lowering::as_padded_floats(const Access& x, Type like) {
     const int last = x.rank() - 1;
     copy(x, sliced(all, last, 0, x.dims.back(), 1));
     if (length != x.dims.back()) {
-      add({.form = &kMapForm, .outputs = {sliced(all, last, x.dims.back(), length - x.dims.back(), 1)}, .formula = {{{.type = Type::kFloat}}}});
+      add({.form = &kMapForm,
+           .outputs = {sliced(all, last, x.dims.back(), length - x.dims.back(), 1)},
+           .formula = {{{.type = Type::kFloat}}}});
     }
     return all;
   });
@@ -287,7 +303,8 @@ Access Lowering::read_image(Ref value) {
 void Lowering::deliver(Ref value, int port) {
   Access x = read(value);
   const Buffer& buffer = buffer_of(x);
-  const bool owned = buffer.home == Buffer::Home::kScratch && !buffer.fixed && (buffer.whole < 0 || buffer.whole == x.buffer);
+  const bool owned =
+      buffer.home == Buffer::Home::kScratch && !buffer.fixed && (buffer.whole < 0 || buffer.whole == x.buffer);
   if (!owned || !x.whole || x.padded >= 0 || buffer.count != product(x.dims) || !is_dense(x, sizes())) {
     const Access from = x;
     x = allocate(value.type(), from.dims, axes_between(0, value.rank()), false, std::nullopt);

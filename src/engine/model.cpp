@@ -14,7 +14,11 @@ constexpr std::size_t kMostPrograms = 32;
 constexpr u64 kLargestKeptConstant = 64 << 10;
 
 Port port_of(const onnx::Declaration& declared) {
-  return {.name = declared.name, .type = declared.type, .ranked = declared.ranked, .shape = declared.dims, .dimension_names = declared.dim_names};
+  return {.name = declared.name,
+          .type = declared.type,
+          .ranked = declared.ranked,
+          .shape = declared.dims,
+          .dimension_names = declared.dim_names};
 }
 
 /// Files often declare their outputs' old sizes, so the inferred ones count.
@@ -25,7 +29,8 @@ void correct(Port& port, const Dims& inferred, bool holds_for_all) {
     port.ranked = true;
   }
   for (std::size_t axis = 0; axis < inferred.size(); ++axis) {
-    const bool fixed = inferred[axis].known() && (holds_for_all || port.shape[axis] >= 0 || port.dimension_names[axis].empty());
+    const bool fixed =
+        inferred[axis].known() && (holds_for_all || port.shape[axis] >= 0 || port.dimension_names[axis].empty());
     port.shape[axis] = fixed ? inferred[axis].value() : -1;
     if (fixed) port.dimension_names[axis].clear();
   }
@@ -34,9 +39,14 @@ void correct(Port& port, const Dims& inferred, bool holds_for_all) {
 }  // namespace
 
 Model::Model(onnx::Model proto, Target target)
-    : proto_(std::move(proto)), target_(target), coverage_{ops::find_uncovered(proto_)}, on_host_(ops::find_host_inputs(proto_)) {
+    : proto_(std::move(proto)),
+      target_(target),
+      coverage_{ops::find_uncovered(proto_)},
+      on_host_(ops::find_host_inputs(proto_)) {
   if (proto_.ir_version > ops::kNewestIrVersion) {
-    coverage_.uncovered.push_back({"", "model", format("the engine reads IR versions up to {}, not {}", ops::kNewestIrVersion, proto_.ir_version)});
+    coverage_.uncovered.push_back(
+        {"", "model",
+         format("the engine reads IR versions up to {}, not {}", ops::kNewestIrVersion, proto_.ir_version)});
   }
   if (coverage_.uncovered.empty()) compile_likely();
 }
@@ -52,7 +62,8 @@ void Model::compile_likely() {
   } catch (const ir::NeedsInputs&) {
     // Only importing finds where a type is missing, and a run is too late to learn that.
     for (const onnx::Node* node : ops::find_nodes_that_may_lack_types(proto_)) {
-      coverage_.uncovered.push_back({ops::origin_of(*node).identifier(), node->type, "it may be given float64, which the engine does not run it in"});
+      coverage_.uncovered.push_back({ops::origin_of(*node).identifier(), node->type,
+                                     "it may be given float64, which the engine does not run it in"});
     }
   } catch (const ops::NodeError& error) {
     refuse(error, {error.origin.identifier(), error.origin.operator_type, error.reason});
@@ -68,10 +79,12 @@ std::pair<std::shared_ptr<const Program>, ir::Evaluation> Model::program_for(std
     examples[i].dims.assign(dims.begin(), dims.end());
     if (!on_host_[i]) continue;
     const auto type = static_cast<Type>(proto_.graph.inputs[i].type);
-    const u64 size = std::min<u64>(byte_size(static_cast<indwell_type>(type), dims), (ir::kMostFolded + 1) * bytes_of(type));
+    const u64 size =
+        std::min<u64>(byte_size(static_cast<indwell_type>(type), dims), (ir::kMostFolded + 1) * bytes_of(type));
     ir::Constant given;
     given.bytes = model::as_text({feeds[i].data, size});
-    for (i64 k = 0; std::cmp_less(k * bytes_of(type), size); ++k) examples[i].elements.push_back(element_of(given, type, k));
+    for (i64 k = 0; std::cmp_less(k * bytes_of(type), size); ++k)
+      examples[i].elements.push_back(element_of(given, type, k));
   }
   if (auto sizes = likely_ ? bind_sizes(*likely_, examples) : std::nullopt) return {likely_, std::move(*sizes)};
   for (auto each = others_.begin(); each != others_.end(); ++each) {
@@ -83,7 +96,8 @@ std::pair<std::shared_ptr<const Program>, ir::Evaluation> Model::program_for(std
   try {
     others_.push_front(std::make_shared<Program>(compile(proto_, on_host_, &examples, {target_.tf32})));
   } catch (const Error& error) {
-    if (error.code() == INDWELL_ERROR_INVALID_MODEL) fail(INDWELL_ERROR_RUN_FAILED, "{}", model::printable(error.what()));
+    if (error.code() == INDWELL_ERROR_INVALID_MODEL)
+      fail(INDWELL_ERROR_RUN_FAILED, "{}", model::printable(error.what()));
     fail(error.code(), "{}. Load the model with the executor 'onnxruntime'", model::printable(error.what()));
   }
   if (others_.size() > kMostPrograms) others_.pop_back();
@@ -99,7 +113,9 @@ void Model::detach() {
   if (likely_) {
     for (const Buffer& buffer : likely_->buffers) uploaded.insert(buffer.constant.get());
   }
-  proto_.detach([&](const ir::Constant& constant) { return constant.bytes.size() > kLargestKeptConstant && uploaded.contains(&constant); });
+  proto_.detach([&](const ir::Constant& constant) {
+    return constant.bytes.size() > kLargestKeptConstant && uploaded.contains(&constant);
+  });
 }
 
 FusionReport Model::describe_fusion() const {

@@ -65,7 +65,7 @@ void emit_narrow(GemmArguments a, Math math, const Tiling& tiling, Emitter& emit
   a.patch.down = divisor(grid.down);
   const int width = static_cast<int>(tiling.columns / 16);
   emitter.launch(gemm::kModule, variant(gemm::Kernel::gemm_narrow_8_f32, 3 * width + static_cast<int>(math)),
-               {{static_cast<u32>(grid.blocks)}, {32 * kNarrowWarps}}, a);
+                 {{static_cast<u32>(grid.blocks)}, {32 * kNarrowWarps}}, a);
 }
 
 }  // namespace iw::engine

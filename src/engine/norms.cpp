@@ -18,10 +18,13 @@ bool suits_standardise(const RowArguments& a, const Emitter& emitter) {
   for (u32 i = 0; i < e.actions; ++i) {
     if (i >= 2 || !is_bare(e.program[i], i == 0 ? Verb::kMul : Verb::kAdd) || e.program[i].operand != i) return false;
     const Operand<4>& x = e.sources[i];
-    if (x.spacing != Spacing::kVector || (x.strides[0] | x.strides[1] | x.strides[2]) != 0 || !emitter.is_weight(emitter.step.sources[i])) return false;
+    if (x.spacing != Spacing::kVector || (x.strides[0] | x.strides[1] | x.strides[2]) != 0 ||
+        !emitter.is_weight(emitter.step.sources[i]))
+      return false;
   }
-  return (a.norm == RowNorm::kStandardise || a.norm == RowNorm::kRootMeanSquare) && a.input.type == e.output.type && a.input.spacing == Spacing::kVector &&
-         e.output.spacing == Spacing::kVector && e.length == e.padded && e.length <= 16 * kBlockThreads;
+  return (a.norm == RowNorm::kStandardise || a.norm == RowNorm::kRootMeanSquare) && a.input.type == e.output.type &&
+         a.input.spacing == Spacing::kVector && e.output.spacing == Spacing::kVector && e.length == e.padded &&
+         e.length <= 16 * kBlockThreads;
 }
 
 void emit_rows(Emitter& emitter) {
@@ -48,7 +51,8 @@ void emit_rows(Emitter& emitter) {
   const bool lies_across = std::abs(x.strides[3]) > 1 && x.strides[2] == 1 && x.dims[2] >= 32;
   a.team = std::min<u32>(std::bit_ceil(divide_up(vectors, each)), lies_across ? 4 : kBlockThreads);
   const u32 threads = std::max(a.team, 128U);
-  emitter.launch(kModule, each == 4 ? Kernel::rows_4 : Kernel::rows_1, {{divide_up(a.rows, threads / a.team)}, {threads}, kTeamBytes}, a);
+  emitter.launch(kModule, each == 4 ? Kernel::rows_4 : Kernel::rows_1,
+                 {{divide_up(a.rows, threads / a.team)}, {threads}, kTeamBytes}, a);
 }
 
 void emit_moments(Emitter& emitter) {
@@ -69,14 +73,17 @@ void emit_moments(Emitter& emitter) {
                     .epsilon = op.epsilon};
   const auto images = static_cast<u32>(x.dims[0]);
   const u32 across = divide_up<u32>(a.channels, 4 * kMomentLanes);
-  const u32 parts = std::min(divide_up<u32>(3 * emitter.limits().multiprocessors, counted(1.0 * images * across)), divide_up(a.pixels, 128U));
+  const u32 parts = std::min(divide_up<u32>(3 * emitter.limits().multiprocessors, counted(1.0 * images * across)),
+                             divide_up(a.pixels, 128U));
   a.part_pixels = divide_up(a.pixels, parts);
   a.parts = divisor(divide_up(a.pixels, a.part_pixels));
-  a.partials = reinterpret_cast<float*>(emitter.workspace(u64{images} * a.parts.value * 2 * a.channels * sizeof(float)));
+  a.partials =
+      reinterpret_cast<float*>(emitter.workspace(u64{images} * a.parts.value * 2 * a.channels * sizeof(float)));
   emitter.launch(kModule, for_type(Kernel::sum_moments_f32, x.type),
                  {{images * a.parts.value, across}, {kBlockThreads}, kBlockThreads / 32 * 2 * kMomentLanes * 16}, a);
   const u32 threads = std::clamp<u32>(std::bit_ceil(a.parts.value * a.group_channels.value), 32, kBlockThreads);
-  emitter.launch(kModule, for_type(Kernel::join_moments_f32, x.type), {{counted(1.0 * images * a.groups.value)}, {threads}, kTeamBytes}, a);
+  emitter.launch(kModule, for_type(Kernel::join_moments_f32, x.type),
+                 {{counted(1.0 * images * a.groups.value)}, {threads}, kTeamBytes}, a);
 }
 
 constexpr Form kRowsForm{"norm", &kModule, emit_rows, true};
@@ -87,7 +94,8 @@ constexpr Form kMomentsForm{"statistics", &kModule, emit_moments};
 void lower(Lowering& to, const Node& node, const ir::Normalise& op) {
   Ref input = node.inputs[0];
   const auto* const widened = input.made_by<ir::Elementwise>();
-  if (widened != nullptr && widened->op == Opcode::kCast && input.input(0).type() == Type::kHalf) input = input.input(0);
+  if (widened != nullptr && widened->op == Opcode::kCast && input.input(0).type() == Type::kHalf)
+    input = input.input(0);
   Access x = to.read(input);
   const Axes order = order_of_rows(x, to.sizes());
   const bool pads = x.padded == x.rank() - 1 && x.type == node.outputs[0].type();
@@ -105,17 +113,16 @@ void lower(Lowering& to, const Node& node, const ir::GroupNorm& op) {
   Step apply{.form = &kMapForm, .outputs = {to.place_image(y)}, .sources = {x}};
   for (u64 i = 0; i < 2; ++i) {
     const auto key = y->fixed ? std::optional(ir::mixed(y->key, i)) : std::nullopt;
-    Access each = moments.outputs.emplace_back(to.allocate(Type::kFloat, {x.dims[0], 1, 1, channels}, {0, 1, 2, 3}, false, key));
+    Access each =
+        moments.outputs.emplace_back(to.allocate(Type::kFloat, {x.dims[0], 1, 1, channels}, {0, 1, 2, 3}, false, key));
     each.dims = x.dims;
     each.whole = false;
     apply.sources.push_back(each);
   }
-  apply.formula.terms = {{.type = x.type, .source = 0},
-                         {.op = Opcode::kCast, .type = Type::kFloat, .operands = {0, -1, -1}},
-                         {.type = Type::kFloat, .source = 1},
-                         {.op = Opcode::kMul, .type = Type::kFloat, .operands = {1, 2, -1}},
-                         {.type = Type::kFloat, .source = 2},
-                         {.op = Opcode::kAdd, .type = x.type, .operands = {3, 4, -1}}};
+  apply.formula.terms = {
+      {.type = x.type, .source = 0},       {.op = Opcode::kCast, .type = Type::kFloat, .operands = {0, -1, -1}},
+      {.type = Type::kFloat, .source = 1}, {.op = Opcode::kMul, .type = Type::kFloat, .operands = {1, 2, -1}},
+      {.type = Type::kFloat, .source = 2}, {.op = Opcode::kAdd, .type = x.type, .operands = {3, 4, -1}}};
   to.add(std::move(moments));
   to.add(std::move(apply));
 }

@@ -27,9 +27,11 @@ u64 pack(std::vector<Block>& blocks, std::size_t steps) {
   constexpr u64 kMostBytes = u64{1} << 62U;
   u64 floor = 0;
   for (Block& block : blocks) {
-    if (block.last - block.first > kLongLife) block.offset = std::exchange(floor, std::min(floor + block.size, kMostBytes));
+    if (block.last - block.first > kLongLife)
+      block.offset = std::exchange(floor, std::min(floor + block.size, kMostBytes));
   }
-  std::ranges::sort(blocks, [](const Block& a, const Block& b) { return a.size != b.size ? a.size > b.size : a.first < b.first; });
+  std::ranges::sort(
+      blocks, [](const Block& a, const Block& b) { return a.size != b.size ? a.size > b.size : a.first < b.first; });
   std::vector<std::vector<const Block*>> buckets(steps / kBucketSteps + 1);
   std::vector<const Block*> others;
   u64 top = floor;
@@ -73,13 +75,15 @@ void Planner::check(int stage) {
     }
     std::vector<std::vector<i64>> shown;
     for (const Dims& list : each->shown) shown.push_back(evaluation_(list));
-    fail(INDWELL_ERROR_RUN_FAILED, "{}: {}", each->origin >= 0 ? model::printable((*program_.origins)[each->origin].label()) : "an input",
+    fail(INDWELL_ERROR_RUN_FAILED, "{}: {}",
+         each->origin >= 0 ? model::printable((*program_.origins)[each->origin].label()) : "an input",
          ir::fill_in(each->message != nullptr ? each->message : "no tensor can have the shape {}", shown));
   }
 }
 
 u64 Planner::bytes_of(int buffer) {
-  return static_cast<u64>(evaluation_(program_.buffers[buffer].count)) * kernels::bytes_of(program_.buffers[buffer].type);
+  return static_cast<u64>(evaluation_(program_.buffers[buffer].count)) *
+         kernels::bytes_of(program_.buffers[buffer].type);
 }
 
 void Planner::lay_out(std::span<const Step* const> steps, int stage) {
@@ -118,7 +122,9 @@ Tensor Planner::tensor(const Access& access) {
 }
 
 void Planner::emit(const Step& step, Plan& plan) {
-  const auto is_empty = [&](const Access& x) { return std::ranges::any_of(x.dims, [&](Dim dim) { return evaluation_(dim) == 0; }); };
+  const auto is_empty = [&](const Access& x) {
+    return std::ranges::any_of(x.dims, [&](Dim dim) { return evaluation_(dim) == 0; });
+  };
   if (std::ranges::all_of(step.outputs, is_empty)) return;
   try {
     Emitter emitter(*this, step, plan);

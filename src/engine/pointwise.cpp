@@ -52,7 +52,8 @@ Vectors choose_vectors(const Tensors& tensors) {
   }
   for (int axis = 0; axis < work.space.rank; ++axis) v.axes[v.rank++] = work.space.axes[axis];
   const auto end = v.axes.begin() + v.rank;
-  if (const auto longer = std::find_if(v.axes.begin(), end, [](const auto& axis) { return axis.size >= 3; }); y.padded < 0 && longer != end) {
+  if (const auto longer = std::find_if(v.axes.begin(), end, [](const auto& axis) { return axis.size >= 3; });
+      y.padded < 0 && longer != end) {
     std::rotate(v.axes.begin(), longer, longer + 1);
   }
   v.length = v.axes[0].size;
@@ -62,7 +63,8 @@ Vectors choose_vectors(const Tensors& tensors) {
   // Where a source lies the other way, a warp takes four vectors of eight of its neighbours.
   constexpr i64 kLanes = 4;
   for (int i = 1; i < tensors.count && v.rank < kMostMapAxes; ++i) {
-    const auto across = std::find_if(v.axes.begin() + 1, end, [i](const auto& axis) { return axis.strides[i] == 1 && axis.size >= 4; });
+    const auto across =
+        std::find_if(v.axes.begin() + 1, end, [i](const auto& axis) { return axis.strides[i] == 1 && axis.size >= 4; });
     if (std::abs(v.axes[0].strides[i]) <= 1 || across == end) continue;
     std::rotate(v.axes.begin() + 1, across, across + 1);
     if (v.axes[0].size <= kLanes) break;
@@ -83,15 +85,19 @@ int find_leaping_axis(const Vectors& v) {
     const i64 size = v.axes[axis].size;
     const bool has_tail = (axis == 0 || axis == v.rest) && (v.rest > 0 || v.length != size * 4);
     const auto is_far = [size](i64 stride) { return std::abs(stride) * size > INT32_MAX; };
-    if (!has_tail && (size % kMapRun == 0 || size >= 16) && std::ranges::none_of(v.axes[axis].strides, is_far)) return axis;
+    if (!has_tail && (size % kMapRun == 0 || size >= 16) && std::ranges::none_of(v.axes[axis].strides, is_far))
+      return axis;
   }
   return -1;
 }
 
 bool is_lean(const Code& code, const Tensors& tensors) {
-  const auto suits = [](const Action& action) { return suits_epilogue(action.verb) && action.save <= kEpilogueTemporaries; };
+  const auto suits = [](const Action& action) {
+    return suits_epilogue(action.verb) && action.save <= kEpilogueTemporaries;
+  };
   const auto is_plain = [](const Tensor& x) { return x.type == Type::kFloat || x.type == Type::kHalf; };
-  return std::ranges::all_of(code.actions, suits) && std::all_of(tensors.all.begin(), tensors.all.begin() + tensors.count, is_plain);
+  return std::ranges::all_of(code.actions, suits) &&
+         std::all_of(tensors.all.begin(), tensors.all.begin() + tensors.count, is_plain);
 }
 
 template <int kAxes>
@@ -117,13 +123,15 @@ void launch_map(Emitter& emitter, const Tensors& tensors, const Vectors& v, u32 
       operand.strides[axis] = static_cast<int>(v.axes[axis].strides[i]);
       if (axis > 0) others |= operand.strides[axis];
     }
-    if (leaping >= 0) operand.leap = operand.strides[leaping] * static_cast<int>(a.sizes[leaping].value) * (leaping == 0 ? 4 : 1);
+    if (leaping >= 0)
+      operand.leap = operand.strides[leaping] * static_cast<int>(a.sizes[leaping].value) * (leaping == 0 ? 4 : 1);
     if (i > 0 && tensors.count > 2 && is_worth_prefetching(x)) a.machine.prefetched |= 1U << (i - 1);
     const bool is_padded = x.padded >= 0 && x.padded == tensors.all[0].padded;
     operand.spacing = spacing_of(x.data, x.type, operand.step, others, is_padded || v.length % 4 == 0);
   }
   const int which = (leaping >= 0 ? 1 : 0) + (is_lean(*emitter.step.code, tensors) ? 2 : 0);
-  emitter.launch(kModule, variant(kAxes == 3 ? Kernel::map_3_axes_1 : Kernel::map_6_axes_1, which), blocks_for(a.threads, kMapThreads), a);
+  emitter.launch(kModule, variant(kAxes == 3 ? Kernel::map_3_axes_1 : Kernel::map_6_axes_1, which),
+                 blocks_for(a.threads, kMapThreads), a);
 }
 
 bool try_fast_map(Emitter& emitter, const Tensors& tensors) {
@@ -151,7 +159,11 @@ void evaluate(Emitter& emitter, const Tensors& tensors, const std::vector<Term>&
     registers.at(i) = static_cast<u8>(term.source >= 0 ? term.source : a.sources + a.instructions);
     if (term.source >= 0) continue;
     Instruction& made = a.program[a.instructions++];
-    made = {term.op, term.operands[0] >= 0 ? terms[term.operands[0]].type : term.type, term.type, {}, emitter(term.constant)};
+    made = {term.op,
+            term.operands[0] >= 0 ? terms[term.operands[0]].type : term.type,
+            term.type,
+            {},
+            emitter(term.constant)};
     for (std::size_t k = 0; k < 3; ++k) made.operands[k] = registers.at(std::max(term.operands.at(k), 0));
   }
   emitter.launch(kModule, Kernel::evaluate_any, striding(a.space.count), a);
@@ -163,9 +175,12 @@ void emit_map(Emitter& emitter) {
   for (const Access& source : step.sources) tensors.all[tensors.count++] = emitter.tensor(source);
   const Tensor& y = tensors.all[0];
   const bool copies = step.formula.terms.size() == 1 && tensors.count == 2;
-  const auto along = [&](const Tensor& x) { return std::ranges::find(x.strides.begin(), x.strides.begin() + x.rank, 1) - x.strides.begin(); };
+  const auto along = [&](const Tensor& x) {
+    return std::ranges::find(x.strides.begin(), x.strides.begin() + x.rank, 1) - x.strides.begin();
+  };
   // A plain copy moves whole chunks, which for halves is twice what a map's thread does.
-  if (copies && y.padded < 0 && (!step.code || (along(y) == along(tensors.all[1]) && along(y) < y.rank && y.dims[along(y)] % 4 == 0))) {
+  if (copies && y.padded < 0 &&
+      (!step.code || (along(y) == along(tensors.all[1]) && along(y) < y.rank && y.dims[along(y)] % 4 == 0))) {
     return emit_copy(emitter, y, tensors.all[1]);
   }
   if (step.code && try_fast_map(emitter, tensors)) return;
@@ -235,7 +250,9 @@ void lower(Lowering& to, const Node& node, const ir::Elementwise& op) {
     }
     result.operands.at(i) = static_cast<int>(step.formula.terms.size());
     const auto element = ir::uniform_element(x);
-    step.formula.terms.push_back({.type = x.type(), .source = element ? Term::kNoSource : static_cast<int>(step.sources.size()), .constant = element.value_or(0)});
+    step.formula.terms.push_back({.type = x.type(),
+                                  .source = element ? Term::kNoSource : static_cast<int>(step.sources.size()),
+                                  .constant = element.value_or(0)});
     if (!element) step.sources.push_back(spread(to.read(x), y.dims()));
   }
   step.formula.terms.push_back(result);

@@ -35,7 +35,8 @@ struct Packing {
     // Only whole steps of channels can be tiled by patches, which is worth a few zeros.
     const i64 whole_steps = divide_up<i64>(pixel_chunks, kStepChunks) * kStepChunks;
     const bool slides = op.transposed || (op.y.stride == 1 && op.x.stride == 1);
-    if (slides && taps_y * taps_x > 1 && 4 * pixel_chunks >= 3 * whole_steps && group_outputs > kColumnUnit) pixel_chunks = whole_steps;
+    if (slides && taps_y * taps_x > 1 && 4 * pixel_chunks >= 3 * whole_steps && group_outputs > kColumnUnit)
+      pixel_chunks = whole_steps;
     // Visiting every tap for a step's channels before the next channels lets L1 serve the overlaps.
     run = pixel_chunks % kStepChunks == 0 ? kStepChunks : pixel_chunks;
     chunks = pixel_chunks * taps_y * taps_x;
@@ -85,9 +86,21 @@ void emit_pack(Emitter& emitter) {
 
 Tiling remembered_tiling(Emitter& emitter, const GemmArguments& a, Math math) {
   const auto number = [](auto value) { return static_cast<u32>(value); };
-  const Problem problem{a.rows, a.positions_y.value, a.positions_x.value, a.chunks, a.groups, a.group_outputs.value, a.phases,
-                        a.taps.value, a.taps_x.value, number(math), number(a.pointwise), number(a.y.stride), number(a.x.stride),
-                        number(a.y.dilation), number(a.x.dilation)};
+  const Problem problem{a.rows,
+                        a.positions_y.value,
+                        a.positions_x.value,
+                        a.chunks,
+                        a.groups,
+                        a.group_outputs.value,
+                        a.phases,
+                        a.taps.value,
+                        a.taps_x.value,
+                        number(math),
+                        number(a.pointwise),
+                        number(a.y.stride),
+                        number(a.x.stride),
+                        number(a.y.dilation),
+                        number(a.x.dilation)};
   return emitter.remembered(problem, [&] { return choose_tiling(a, math, emitter.limits()); });
 }
 
@@ -96,7 +109,8 @@ void emit_convolution(Emitter& emitter) {
   const Tensor x = emitter.input(0);
   const Tensor y = emitter.output();
   const Packing packing(op, emitter.step.inputs[3].dims, x.type);
-  GemmArguments a{.input = x.data, .weights = emitter.input(1).data, .bias = emitter.input(2).as<float>(), .pitch = pitch_in(x)};
+  GemmArguments a{
+      .input = x.data, .weights = emitter.input(1).data, .bias = emitter.input(2).as<float>(), .pitch = pitch_in(x)};
   a.y = slide(x.dims[1], op.y, emitter(op.y.pad), emitter(op.y.pad_end));
   a.x = slide(x.dims[2], op.x, emitter(op.x.pad), emitter(op.x.pad_end));
   i64 height = y.dims[1];
@@ -129,15 +143,21 @@ void emit_convolution(Emitter& emitter) {
   a.phases_x = divisor(packing.phases_x);
   a.epilogue = emitter.epilogue();
   emitter.reads_early({1, 2});
-  emitter.count_flops(2.0 * static_cast<double>(y.count()) * static_cast<double>(emitter.step.inputs[3].dims[2].value()) * op.y.kernel * op.x.kernel / a.phases);
+  emitter.count_flops(2.0 * static_cast<double>(y.count()) *
+                      static_cast<double>(emitter.step.inputs[3].dims[2].value()) * op.y.kernel * op.x.kernel /
+                      a.phases);
   const Math math = emitter.math(x.type);
   emit_gemm(a, math, remembered_tiling(emitter, a, math), emitter);
 }
 
 Matrices matrices_of(const Tensor& x) {
   const i64 elements = chunk_elements(x.type);
-  const bool aligned = reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0 && (x.strides[0] | x.strides[1] | x.strides[2]) % elements == 0;
-  return {x.data, {x.strides[0], x.strides[1], x.strides[2], x.strides[3]}, counted(static_cast<double>(x.dims[2])), aligned && x.strides[3] == 1};
+  const bool aligned = reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0 &&
+                       (x.strides[0] | x.strides[1] | x.strides[2]) % elements == 0;
+  return {x.data,
+          {x.strides[0], x.strides[1], x.strides[2], x.strides[3]},
+          counted(static_cast<double>(x.dims[2])),
+          aligned && x.strides[3] == 1};
 }
 
 void emit_product(Emitter& emitter) {
@@ -161,16 +181,20 @@ constexpr Form kLinearForm{"product with weights", &gemm::kModule, emit_convolut
 constexpr Form kProductForm{"product", &gemm::kModule, emit_product, true};
 
 /// The input, the packed weights, the bias, and the dimensions of the model's weights.
-std::vector<Access> inputs_of(Lowering& to, const ir::Conv& op, const Access& x, Access weights, const Dims& dims, Ref bias) {
+std::vector<Access> inputs_of(Lowering& to, const ir::Conv& op, const Access& x, Access weights, const Dims& dims,
+                              Ref bias) {
   weights.dims = dims;
   if (product(dims).most() >= 0x1p36 || dims[0].most() * std::max(dims[1].most(), dims[2].most()) > 0x1p24) {
     ir::uncovered("weights of shape {} are too large for the engine", ir::to_text(dims));
   }
   const Packing packing(op, dims, x.type);
-  if (static_cast<double>(packing.groups) * static_cast<double>(packing.steps) * static_cast<double>(packing.columns) >= 0x1p31 || packing.columns >= (1 << 24)) {
+  if (static_cast<double>(packing.groups) * static_cast<double>(packing.steps) * static_cast<double>(packing.columns) >=
+          0x1p31 ||
+      packing.columns >= (1 << 24)) {
     ir::uncovered("weights of shape {} are too large for the engine", ir::to_text(dims));
   }
-  const u64 name = ir::mixed(ir::mixed(packing.chunks, op.transposed ? op.y.stride : 0), op.transposed ? op.x.stride : 0);
+  const u64 name =
+      ir::mixed(ir::mixed(packing.chunks, op.transposed ? op.y.stride : 0), op.transposed ? op.x.stride : 0);
   const Access packed = to.once(weights, name, [&] {
     const Dim count = packing.groups * packing.steps * packing.columns * (kStepBytes / bytes_of(x.type));
     Access made = to.allocate(x.type, {count}, {0}, false, to.derived_key(weights, name));
@@ -185,8 +209,10 @@ std::vector<Access> inputs_of(Lowering& to, const ir::Conv& op, const Access& x,
 void lower(Lowering& to, const Node& node, const ir::Conv& op) {
   if (lower_as_window(to, node, op)) return;
   const Ref weights = node.inputs[1];
-  std::vector<Access> inputs = inputs_of(to, op, to.read_image(node.inputs[0]), to.read(weights), weights.dims(), node.inputs[2]);
-  to.add({op.transposed ? &kTransposedForm : &kConvolutionForm, op, std::move(inputs), {to.place_image(node.outputs[0])}});
+  std::vector<Access> inputs =
+      inputs_of(to, op, to.read_image(node.inputs[0]), to.read(weights), weights.dims(), node.inputs[2]);
+  to.add(
+      {op.transposed ? &kTransposedForm : &kConvolutionForm, op, std::move(inputs), {to.place_image(node.outputs[0])}});
 }
 
 void lower(Lowering& to, const Node& node, const ir::Linear& /*op*/) {
@@ -209,7 +235,9 @@ void lower(Lowering& to, const Node& node, const ir::Linear& /*op*/) {
   x.strides = {pitch * rows[1] * rows[2], pitch * rows[2], pitch, 1};
   x.dims = rows;
   x.padded = -1;
-  to.add({&kLinearForm, ir::Conv{}, inputs_of(to, {}, x, weights, {1, matrix.dim(1), matrix.dim(0), 1, 1}, node.outputs[0].input(2)),
+  to.add({&kLinearForm,
+          ir::Conv{},
+          inputs_of(to, {}, x, weights, {1, matrix.dim(1), matrix.dim(0), 1, 1}, node.outputs[0].input(2)),
           {*reshaped(y, four, to.sizes())}});
 }
 
@@ -218,9 +246,11 @@ void lower(Lowering& to, const Node& node, const ir::MatMul& op) {
   const int rank = y.rank();
   const auto batched = [&](const Access& x) {
     const Dim inner = rank > 2 ? y.dim(-3) : 1;
-    return to.as_reshaped(x, {product(std::span(y.dims()).first(std::max(rank - 3, 0))), inner, x.dims[rank - 2], x.dims[rank - 1]});
+    return to.as_reshaped(
+        x, {product(std::span(y.dims()).first(std::max(rank - 3, 0))), inner, x.dims[rank - 2], x.dims[rank - 1]});
   };
-  std::vector<Access> inputs{batched(to.read(node.inputs[0])), permuted(batched(to.read(node.inputs[1])), {0, 1, 3, 2})};
+  std::vector<Access> inputs{batched(to.read(node.inputs[0])),
+                             permuted(batched(to.read(node.inputs[1])), {0, 1, 3, 2})};
   to.add({&kProductForm, op, std::move(inputs), {batched(to.place_densely(y))}});
 }
 

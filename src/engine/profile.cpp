@@ -40,9 +40,13 @@ void Profile::add(const Plan& plan, const Program& program, Planner& planner) {
     entry.bytes = bytes_in(y);
     // A gather reads as much of its table as it writes.
     const bool gathers = std::holds_alternative<ir::Index>(step.op);
-    step.for_each_read([&](const Access& x) { entry.bytes += gathers ? std::min(bytes_in(y), bytes_in(planner.tensor(x))) : bytes_in(planner.tensor(x)); });
-    const double operations = operations_per_clock(limits.compute_capability, launch.module->names[launch.kernel]) * limits.multiprocessors * rates.clocks_per_microsecond;
-    entry.floor = std::max({kLaunchMicroseconds, launch.flops / std::max(operations, 1.0), entry.bytes / std::max(rates.bytes_per_microsecond, 1.0)});
+    step.for_each_read([&](const Access& x) {
+      entry.bytes += gathers ? std::min(bytes_in(y), bytes_in(planner.tensor(x))) : bytes_in(planner.tensor(x));
+    });
+    const double operations = operations_per_clock(limits.compute_capability, launch.module->names[launch.kernel]) *
+                              limits.multiprocessors * rates.clocks_per_microsecond;
+    entry.floor = std::max({kLaunchMicroseconds, launch.flops / std::max(operations, 1.0),
+                            entry.bytes / std::max(rates.bytes_per_microsecond, 1.0)});
     entry.microseconds = time(plan, {&launch, 1}, kRepeats);
   }
   // Last, since it also undoes what repeating did to steps that work in place.

@@ -26,7 +26,9 @@ void emit_recurrent(Emitter& emitter) {
                   .sequences = size(1),
                   .directions = size(2),
                   .units = size(3),
-                  .gates = op.cell == Cell::kPlain ? 1U : op.cell == Cell::kLstm ? 4U : 3U,
+                  .gates = op.cell == Cell::kPlain  ? 1U
+                           : op.cell == Cell::kLstm ? 4U
+                                                    : 3U,
                   .clip = op.clip,
                   .reversed = op.reversed,
                   .couples = op.couples,
@@ -41,12 +43,14 @@ void emit_recurrent(Emitter& emitter) {
 
   // Each step is a launch, whose arguments the plan holds in host memory.
   constexpr u32 kMostSteps = 1 << 20;
-  if (a.steps > kMostSteps) fail(INDWELL_ERROR_RUN_FAILED, "its sequence has {} steps, above {}. Run it in parts", a.steps, kMostSteps);
+  if (a.steps > kMostSteps)
+    fail(INDWELL_ERROR_RUN_FAILED, "its sequence has {} steps, above {}. Run it in parts", a.steps, kMostSteps);
 
   const i64 states = last_hidden.count();
   auto* const spare = reinterpret_cast<float*>(emitter.workspace(3 * states * sizeof(float)));
   a.next_memory = op.cell == Cell::kLstm ? last_memory.as<float>() : spare + states;
-  const u32 blocks = counted(1.0 * divide_up<u32>(a.units, kCellThreads / 32) * divide_up<u32>(a.sequences, kCellBatch));
+  const u32 blocks =
+      counted(1.0 * divide_up<u32>(a.units, kCellThreads / 32) * divide_up<u32>(a.sequences, kCellBatch));
   for (; a.step < a.steps; ++a.step) {
     a.next_hidden = (a.steps - a.step) % 2 == 1 ? last_hidden.as<float>() : spare;
     for (const Cell cell : {op.cell, Cell::kGruState}) {

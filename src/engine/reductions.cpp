@@ -49,23 +49,33 @@ void emit_reduce(Emitter& emitter) {
                     .to = y.type,
                     .kept = kept.finish(),
                     .reduced = reduced.finish()};
-  a.team_adjacent = a.kept.rank == 0 || (a.reduced.rank > 0 && std::abs(a.reduced.axes[0].strides[0]) <= std::abs(a.kept.axes[0].strides[1]));
+  a.team_adjacent = a.kept.rank == 0 || (a.reduced.rank > 0 &&
+                                         std::abs(a.reduced.axes[0].strides[0]) <= std::abs(a.kept.axes[0].strides[1]));
 
   // Enough threads to fill the GPU, each with a few elements, and with whole sectors for each warp.
   const i64 wanted = divide_up<i64>(i64{emitter.limits().multiprocessors} * 1024, a.kept.count);
   const i64 useful = std::max<i64>(divide_up<i64>(a.reduced.count, 4), 1);
-  const i64 widest = a.team_adjacent ? kBlockThreads : kBlockThreads / static_cast<i64>(std::bit_ceil(static_cast<u64>(std::min<i64>(a.kept.count, 32))));
+  const i64 widest =
+      a.team_adjacent
+          ? kBlockThreads
+          : kBlockThreads / static_cast<i64>(std::bit_ceil(static_cast<u64>(std::min<i64>(a.kept.count, 32))));
   a.team = std::bit_ceil(static_cast<u32>(std::min({std::max<i64>(wanted, a.team_adjacent ? 32 : 1), useful, widest})));
   const i64 splits = useful > 8 * a.team ? std::clamp<i64>(std::min(wanted, useful / 2) / a.team, 1, 1024) : 1;
-  const bool adds = op.reduction == Reduction::kSum || op.reduction == Reduction::kMean || op.reduction == Reduction::kSumSquares;
-  if (adds && splits == 1 && a.reduced.rank == 1 && a.reduced.small && a.reduced.count < (1 << 30) && a.kept.small && (x.type == Type::kFloat || x.type == Type::kHalf) && is_narrow_real(y.type)) {
+  const bool adds =
+      op.reduction == Reduction::kSum || op.reduction == Reduction::kMean || op.reduction == Reduction::kSumSquares;
+  if (adds && splits == 1 && a.reduced.rank == 1 && a.reduced.small && a.reduced.count < (1 << 30) && a.kept.small &&
+      (x.type == Type::kFloat || x.type == Type::kHalf) && is_narrow_real(y.type)) {
     const auto blocks = static_cast<u32>(divide_up<i64>(a.kept.count, kBlockThreads / a.team));
-    return emitter.launch(kModule, for_type(Kernel::sum_line_f32, x.type), {{blocks}, {kBlockThreads}, kBlockThreads * sizeof(float)}, a);
+    return emitter.launch(kModule, for_type(Kernel::sum_line_f32, x.type),
+                          {{blocks}, {kBlockThreads}, kBlockThreads * sizeof(float)}, a);
   }
   const auto launch = [&](i64 blocks_for_each) {
     const auto blocks = static_cast<u32>(std::min<i64>(divide_up<i64>(a.kept.count, kBlockThreads / a.team), 1 << 20));
     emitter.launch(kModule, variant(Kernel::reduce_float, accumulator_of(x.type)),
-                   {{blocks, static_cast<u32>(blocks_for_each)}, {kBlockThreads}, a.team > 1 ? kBlockThreads * u32{sizeof(Partial)} : 0}, a);
+                   {{blocks, static_cast<u32>(blocks_for_each)},
+                    {kBlockThreads},
+                    a.team > 1 ? kBlockThreads * u32{sizeof(Partial)} : 0},
+                   a);
   };
   if (splits > 1) {
     a.partials = reinterpret_cast<Partial*>(emitter.workspace(a.kept.count * splits * sizeof(Partial)));
@@ -85,7 +95,8 @@ void emit_scan(Emitter& emitter) {
   Iteration<2> lines;
   for (int axis = 0; axis < last; ++axis) lines.add(x.dims[axis], {y.strides[axis], x.strides[axis]});
   lines.simplify();
-  ScanArguments a{x.data, y.data, x.dims[last], x.strides[last], y.strides[last], 1, op.exclusive, op.multiplies, x.type, lines.finish()};
+  ScanArguments a{x.data, y.data,       x.dims[last],  x.strides[last], y.strides[last],
+                  1,      op.exclusive, op.multiplies, x.type,          lines.finish()};
   if (a.length >= 64 && a.lines.count < 16 * i64{emitter.limits().multiprocessors}) a.team = kBlockThreads;
   cuda::LaunchShape shape = striding(a.lines.count * a.team);
   shape.dynamic_shared_bytes = a.team > 1 ? kBlockThreads * sizeof(Scalar) : 0;
@@ -96,7 +107,8 @@ void emit_sort(Emitter& emitter) {
   const Tensor x = emitter.input(0);
   const Tensor y = emitter.output();
   const int last = x.rank - 1;
-  SortArguments a{x.data, nullptr, x.count() / x.dims[last], x.dims[last], y.dims[last], kSortRun, emitter.op<ir::Sort>().descending, x.type};
+  SortArguments a{x.data,       nullptr,  x.count() / x.dims[last],          x.dims[last],
+                  y.dims[last], kSortRun, emitter.op<ir::Sort>().descending, x.type};
   const auto entries = [&](i64 run) { return a.rows * divide_up(a.length, run) * std::min(run, a.wanted); };
   i64 room = 0;
   for (i64 run = kSortRun; run < a.length; run *= 2) room = std::max(room, entries(run));
@@ -122,7 +134,10 @@ constexpr Form kSortForm{"sort", &kModule, emit_sort};
 void lower(Lowering& to, const Node& node, const ir::Reduce& op) {
   if (lower_as_mean(to, node, op)) return;
   const Access x = to.read(node.inputs[0]);
-  to.add({&kReduceForm, op, {x}, {x.rank() > 0 ? to.place(node.outputs[0], order_of(x, to.sizes())) : to.place_densely(node.outputs[0])}});
+  to.add({&kReduceForm,
+          op,
+          {x},
+          {x.rank() > 0 ? to.place(node.outputs[0], order_of(x, to.sizes())) : to.place_densely(node.outputs[0])}});
 }
 
 void lower(Lowering& to, const Node& node, const ir::Scan& op) {

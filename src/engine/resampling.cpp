@@ -14,7 +14,8 @@ int length_of(i64 size) {
 }
 
 Ruler ruler_of(const Emitter& emitter, const ir::Stretch& stretch, i64 from, i64 to) {
-  return {length_of(from), length_of(to), emitter.real(stretch.scale), emitter.real(stretch.start), emitter.real(stretch.end)};
+  return {length_of(from), length_of(to), emitter.real(stretch.scale), emitter.real(stretch.start),
+          emitter.real(stretch.end)};
 }
 
 void emit_image(Emitter& emitter) {
@@ -22,13 +23,14 @@ void emit_image(Emitter& emitter) {
   const Tensor x = emitter.input(0);
   const Tensor y = emitter.output();
   const i64 channels = padded_length(x.dims[3], x.type);
-  const ResizeImageArguments a{x.data,
-                               pitch_in(x),
-                               op.filter,
-                               ruler_of(emitter, op.stretches[0], x.dims[1], y.dims[1]),
-                               ruler_of(emitter, op.stretches[1], x.dims[2], y.dims[2]),
-                               walk_over(y.dims[0], y.dims[1], y.dims[2], channels, std::min(channels / 4, y.strides[3] > 1 ? 1 : channels), 1),
-                               emitter.epilogue()};
+  const ResizeImageArguments a{
+      x.data,
+      pitch_in(x),
+      op.filter,
+      ruler_of(emitter, op.stretches[0], x.dims[1], y.dims[1]),
+      ruler_of(emitter, op.stretches[1], x.dims[2], y.dims[2]),
+      walk_over(y.dims[0], y.dims[1], y.dims[2], channels, std::min(channels / 4, y.strides[3] > 1 ? 1 : channels), 1),
+      emitter.epilogue()};
   emitter.launch(kModule, for_type(Kernel::resize_image_f32, x.type), blocks_for(a.walk.items), a);
 }
 
@@ -38,10 +40,12 @@ void emit_axis(Emitter& emitter) {
   const Tensor y = emitter.output();
   const int along = op.stretches[0].axis;
   Iteration<3> work;
-  for (int axis = 0; axis < y.rank; ++axis) work.add(y.dims[axis], {y.strides[axis], axis == along ? 0 : x.strides[axis], axis == along ? 1 : 0});
+  for (int axis = 0; axis < y.rank; ++axis)
+    work.add(y.dims[axis], {y.strides[axis], axis == along ? 0 : x.strides[axis], axis == along ? 1 : 0});
   work.simplify();
-  const ResizeAxisArguments a{x.data, y.data, x.strides[along], op.filter, ruler_of(emitter, op.stretches[0], x.dims[along], y.dims[along]),
-                              op.outside, y.type, work.finish()};
+  const ResizeAxisArguments a{
+      x.data,     y.data, x.strides[along], op.filter, ruler_of(emitter, op.stretches[0], x.dims[along], y.dims[along]),
+      op.outside, y.type, work.finish()};
   emitter.launch(kModule, Kernel::resize_any, striding(a.space.count), a);
 }
 
@@ -70,7 +74,10 @@ void emit_grid(Emitter& emitter) {
   }
   work.simplify();
   a.space = work.finish();
-  emitter.launch(kModule, variant(x.rank == 4 ? Kernel::grid_2_nearest : Kernel::grid_3_nearest, static_cast<int>(op.interpolation)), striding(a.space.count), a);
+  emitter.launch(
+      kModule,
+      variant(x.rank == 4 ? Kernel::grid_2_nearest : Kernel::grid_3_nearest, static_cast<int>(op.interpolation)),
+      striding(a.space.count), a);
 }
 
 void emit_regions(Emitter& emitter) {
@@ -100,7 +107,8 @@ void emit_regions(Emitter& emitter) {
 void emit_fourier(Emitter& emitter) {
   const bool inverse = emitter.op<ir::Fourier>().inverse;
   const Tensor x = emitter.input(0);
-  FourierArguments a{.input = x.as<float>(), .count = x.count() / 2, .length = x.dims[x.rank - 2], .sign = inverse ? 1.0F : -1.0F};
+  FourierArguments a{
+      .input = x.as<float>(), .count = x.count() / 2, .length = x.dims[x.rank - 2], .sign = inverse ? 1.0F : -1.0F};
   std::vector<i64> radices;
   i64 rest = a.length;
   for (i64 factor = 2; factor * factor <= rest; ++factor) {
@@ -146,7 +154,9 @@ void lower(Lowering& to, const Node& node, const ir::GridSample& op) {
 }
 
 void lower(Lowering& to, const Node& node, const ir::RoiAlign& op) {
-  to.add({&kRegionsForm, op, {to.read(node.inputs[0]), to.as_dense(to.read(node.inputs[1])), to.as_dense(to.read(node.inputs[2]))},
+  to.add({&kRegionsForm,
+          op,
+          {to.read(node.inputs[0]), to.as_dense(to.read(node.inputs[1])), to.as_dense(to.read(node.inputs[2]))},
           {to.place_densely(node.outputs[0])}});
 }
 

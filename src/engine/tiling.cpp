@@ -125,7 +125,8 @@ void for_each_wide_tiling(const GemmArguments& a, const Limits& gpu, Visit visit
     if (method == Method::kPatch && !suits_patches(a)) break;
     for (Tiling t{.rows = 64, .method = method}; t.rows <= 256 && t.rows / 2 < std::max(a.rows, 64U); t.rows *= 2) {
       const Outline tiles = tiles_of(a, t);
-      for (t.columns = kColumnUnit * (t.rows > 128 ? 2 : 1); t.columns <= std::min(128U, a.columns.value); t.columns += kColumnUnit) {
+      for (t.columns = kColumnUnit * (t.rows > 128 ? 2 : 1); t.columns <= std::min(128U, a.columns.value);
+           t.columns += kColumnUnit) {
         for_each_split(a, t, tiles, gpu, visit);
       }
     }
@@ -137,13 +138,16 @@ void simplify_ending(GemmArguments& a, Type type) {
   Epilogue& e = a.epilogue;
   const auto is_plain = [type](const Operand<4>& x) { return x.type == type && x.spacing == Spacing::kVector; };
   if (a.phases > 1 || a.has_gaps || a.crop_y != 0 || a.crop_x != 0 || e.length != e.padded) return;
-  if (const u8 source = e.program[0].operand; e.actions > 0 && is_bare(e.program[0], Verb::kAdd) && source < kFirstTemporary && is_plain(e.sources[source])) {
+  if (const u8 source = e.program[0].operand;
+      e.actions > 0 && is_bare(e.program[0], Verb::kAdd) && source < kFirstTemporary && is_plain(e.sources[source])) {
     a.addend = e.sources[source];
     e.prefetched &= ~(1U << source);
     std::shift_left(e.program, e.program + e.actions--, 1);
   }
   if (!is_plain(e.output) || e.actions > 1 || (e.actions == 1 && e.program[0].verb >= Verb::kLoad)) return;
-  a.ending = e.actions == 0 ? Ending::kStore : is_bare(e.program[0], Verb::kClamp) ? Ending::kClamp : Ending::kActivation;
+  a.ending = e.actions == 0                        ? Ending::kStore
+             : is_bare(e.program[0], Verb::kClamp) ? Ending::kClamp
+                                                   : Ending::kActivation;
 }
 
 }  // namespace
@@ -155,7 +159,9 @@ Tiling choose_tiling(const GemmArguments& product, Math math, const Limits& gpu)
     if (time < least) best = tiling;
     least = std::min(least, time);
   };
-  for_each_wide_tiling(product, gpu, [&](const Tiling& t, const Outline& outline) { consider(t, estimate(product, math, t, outline, gpu)); });
+  for_each_wide_tiling(product, gpu, [&](const Tiling& t, const Outline& outline) {
+    consider(t, estimate(product, math, t, outline, gpu));
+  });
   std::vector<Tiling> narrow;
   add_narrow_tilings(product, narrow);
   for (const Tiling& t : narrow) consider(t, estimate_narrow(product, math, t, gpu));
@@ -185,15 +191,16 @@ void emit_gemm(GemmArguments a, Math math, const Tiling& tiling, Emitter& emitte
   if (a.splits > 1) a.partials = reinterpret_cast<float*>(emitter.workspace(a.splits * vectors * 4 * sizeof(float)));
 
   const int width = static_cast<int>(tiling.columns / kColumnUnit) - 1;
-  emitter.launch(gemm::kModule, variant(tiling.patch() ? gemm::Kernel::gemm_patch_32_f32 : gemm::Kernel::gemm_32_f32,
-                       3 * width + static_cast<int>(math)),
-               {{counted(1.0 * outline.row_tiles * a.tiles.value), a.splits},
-                {2 * tiling.rows},
-                std::max(outline.shared_bytes, spreading_bytes(blocks_of(a, tiling, outline), emitter.limits()))},
-               a);
+  emitter.launch(gemm::kModule,
+                 variant(tiling.patch() ? gemm::Kernel::gemm_patch_32_f32 : gemm::Kernel::gemm_32_f32,
+                         3 * width + static_cast<int>(math)),
+                 {{counted(1.0 * outline.row_tiles * a.tiles.value), a.splits},
+                  {2 * tiling.rows},
+                  std::max(outline.shared_bytes, spreading_bytes(blocks_of(a, tiling, outline), emitter.limits()))},
+                 a);
   if (a.splits > 1) {
     emitter.launch(gemm::kModule, variant(gemm::Kernel::join_splits_f32, math == Math::kHalf ? 1 : 0),
-                 {{divide_up<u32>(static_cast<u32>(vectors), kBlockThreads)}, {kBlockThreads}}, a);
+                   {{divide_up<u32>(static_cast<u32>(vectors), kBlockThreads)}, {kBlockThreads}}, a);
   }
 }
 

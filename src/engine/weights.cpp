@@ -35,7 +35,8 @@ class Temporaries final : public Arena {
 
 void upload(const Buffer& buffer, std::byte* address, cuda::NativeStream stream) {
   if (buffer.constant->dropped) {
-    ir::uncovered("these inputs need a weight in a form that was not kept. Load the model with the executor 'onnxruntime'");
+    ir::uncovered(
+        "these inputs need a weight in a form that was not kept. Load the model with the executor 'onnxruntime'");
   }
   cuda::copy(address, buffer.constant->bytes.data(), buffer.constant->bytes.size(), stream);
 }
@@ -72,7 +73,9 @@ void Weights::load(const Program& program, Launcher& launcher, cuda::NativeStrea
   for (const int index : program.weights) {
     if (bindings.addresses[index] != nullptr) continue;
     missing[index] = true;
-    offsets.emplace_back(index, std::exchange(size, std::min(size + round_up(std::max<u64>(planner.bytes_of(index), 1), kAlignment), u64{1} << 62U)));
+    offsets.emplace_back(
+        index, std::exchange(size, std::min(size + round_up(std::max<u64>(planner.bytes_of(index), 1), kAlignment),
+                                            u64{1} << 62U)));
   }
   if (offsets.empty()) return;
   std::vector<const Step*> steps;
@@ -89,7 +92,8 @@ void Weights::load(const Program& program, Launcher& launcher, cuda::NativeStrea
   for (const auto& [index, offset] : offsets) bindings.addresses[index] = base + offset;
   planner.lay_out(steps, 0);
   const auto provide = [&](int index) {
-    if (missing[index] && program.buffers[index].constant) upload(program.buffers[index], bindings.addresses[index], stream);
+    if (missing[index] && program.buffers[index].constant)
+      upload(program.buffers[index], bindings.addresses[index], stream);
     missing[index] = false;
   };
   for (const Step* step : steps) {
@@ -111,7 +115,8 @@ void Weights::load(const Program& program, Launcher& launcher, cuda::NativeStrea
 }
 
 void fail_with_fault(const std::vector<ir::Origin>& origins, u32 code) {
-  fail(INDWELL_ERROR_RUN_FAILED, "{}: an index is out of range", code <= origins.size() ? model::printable(origins[code - 1].label()) : "a node");
+  fail(INDWELL_ERROR_RUN_FAILED, "{}: an index is out of range",
+       code <= origins.size() ? model::printable(origins[code - 1].label()) : "a node");
 }
 
 }  // namespace iw::engine

@@ -17,7 +17,8 @@ constexpr i64 kMostPooledChannels = 8192;
 /// Gives a block a compact patch of a few channels, so that L1 serves the overlap between windows.
 Walk walk_in_patches(i64 images, i64 height, i64 width, i64 channels) {
   const i64 vectors = channels / 4;
-  return walk_over(images, height, width, channels, vectors < 16 ? vectors : 8, divide_up(height, divide_up<i64>(height, 4)));
+  return walk_over(images, height, width, channels, vectors < 16 ? vectors : 8,
+                   divide_up(height, divide_up<i64>(height, 4)));
 }
 
 struct StripKernel {
@@ -59,7 +60,8 @@ void emit_window(Emitter& emitter) {
   emitter.reads_early({1, 2});
   const bool busy = y.dims[0] * y.dims[1] * y.dims[2] * channels > i64{emitter.limits().multiprocessors} * 10000;
   if (const auto strips = strip_kernel(a, a.y.stride == 1 && y.dims[1] > 1 && busy)) {
-    a.walk = walk_in_patches(y.dims[0], divide_up<i64>(y.dims[1], strips->rows), divide_up<i64>(y.dims[2], kDepthwiseStrip), channels);
+    a.walk = walk_in_patches(y.dims[0], divide_up<i64>(y.dims[1], strips->rows),
+                             divide_up<i64>(y.dims[2], kDepthwiseStrip), channels);
     return emitter.launch(kModule, for_type(strips->kernel, x.type), blocks_for(a.walk.items, kDepthwiseThreads), a);
   }
   a.walk = walk_in_patches(y.dims[0], y.dims[1], y.dims[2], channels);
@@ -96,21 +98,28 @@ struct Pixels {
 };
 
 void launch_mean(Emitter& emitter, const Pixels& input, u32 parts, const Epilogue& epilogue) {
-  const MeanArguments a{input.data, input.pitch, input.channels, input.count, divide_up(input.count, parts), divisor(parts), epilogue};
+  const MeanArguments a{input.data,     input.pitch, input.channels, input.count, divide_up(input.count, parts),
+                        divisor(parts), epilogue};
   const cuda::Extent grid{input.images * parts, divide_up<u32>(input.channels, 4 * kMeanLanes)};
-  emitter.launch(kModule, for_type(Kernel::mean_f32, input.type), {grid, {kBlockThreads}, kBlockThreads / 32 * kMeanLanes * 16}, a);
+  emitter.launch(kModule, for_type(Kernel::mean_f32, input.type),
+                 {grid, {kBlockThreads}, kBlockThreads / 32 * kMeanLanes * 16}, a);
 }
 
 /// The input, or a few pixels with the same mean if one block would take long to add it up.
 Pixels shrink_for_one_block(Emitter& emitter, bool takes_all_channels) {
   constexpr i64 kBlockVectors = 16 * kBlockThreads;
   const Tensor x = emitter.input(0);
-  const Pixels whole{x.data, x.type, pitch_in(x), static_cast<u32>(padded_length(x.dims[3], x.type)), static_cast<u32>(x.dims[0]),
+  const Pixels whole{x.data,
+                     x.type,
+                     pitch_in(x),
+                     static_cast<u32>(padded_length(x.dims[3], x.type)),
+                     static_cast<u32>(x.dims[0]),
                      static_cast<u32>(x.dims[1] * x.dims[2])};
   const i64 vectors = whole.channels / 4;
   if (whole.count <= 1 || whole.count * (takes_all_channels ? vectors : kMeanLanes) <= kBlockVectors) return whole;
   const i64 blocks = whole.images * divide_up<i64>(vectors, kMeanLanes);
-  const auto parts = static_cast<u32>(std::min(divide_up<i64>(2 * emitter.limits().multiprocessors, blocks), divide_up<i64>(whole.count, kBlockThreads)));
+  const auto parts = static_cast<u32>(std::min(divide_up<i64>(2 * emitter.limits().multiprocessors, blocks),
+                                               divide_up<i64>(whole.count, kBlockThreads)));
   // The parts are floats, since a part's share of the mean may be more than a half can hold.
   void* const means = emitter.workspace(u64{whole.images} * parts * whole.channels * sizeof(float));
   launch_mean(emitter, whole, parts, epilogue_into(means, Type::kFloat, 1, parts, whole.channels));
@@ -127,10 +136,19 @@ void emit_pooled_convolution(Emitter& emitter) {
   const auto channels = static_cast<u32>(padded_length(emitter.output().dims[3], emitter.step.inputs[0].type));
   const u32 slices = std::clamp(kBlockThreads / vectors, 1U, std::max(divide_up(input.count, 8U), 1U));
   const u32 blocks = divide_up<u32>(channels, kBlockThreads / 32 * 4);
-  const DenseArguments a{input.data, emitter.input(1).as<float>(), emitter.input(2).as<float>(), input.pitch, channels, input.count,
-                         divisor(vectors), slices, divisor(blocks), emitter.epilogue()};
+  const DenseArguments a{input.data,
+                         emitter.input(1).as<float>(),
+                         emitter.input(2).as<float>(),
+                         input.pitch,
+                         channels,
+                         input.count,
+                         divisor(vectors),
+                         slices,
+                         divisor(blocks),
+                         emitter.epilogue()};
   emitter.reads_early({1, 2});
-  emitter.launch(kModule, for_type(Kernel::dense_f32, input.type), {{counted(1.0 * input.images * blocks)}, {kBlockThreads}, slices * vectors * 16}, a);
+  emitter.launch(kModule, for_type(Kernel::dense_f32, input.type),
+                 {{counted(1.0 * input.images * blocks)}, {kBlockThreads}, slices * vectors * 16}, a);
 }
 
 constexpr Form kDepthwiseForm{"depthwise convolution", &kModule, emit_window, true};
@@ -160,16 +178,23 @@ bool lower_as_window(Lowering& to, const Node& node, const ir::Conv& op) {
   const Ref y = node.outputs[0];
   if (op.transposed) return false;
   if (weights.dim(1) == 1 && weights.dim(2) == 1) {
-    const Access taps = permuted(to.as_reshaped(to.read(weights), {weights.dim(0), weights.dim(3), weights.dim(4)}), {1, 2, 0});
-    std::vector<Access> inputs{to.read_image(x), to.as_padded_floats(taps, x.type()), to.as_padded_floats(to.read(node.inputs[2]), x.type())};
+    const Access taps =
+        permuted(to.as_reshaped(to.read(weights), {weights.dim(0), weights.dim(3), weights.dim(4)}), {1, 2, 0});
+    std::vector<Access> inputs{to.read_image(x), to.as_padded_floats(taps, x.type()),
+                               to.as_padded_floats(to.read(node.inputs[2]), x.type())};
     to.add({&kDepthwiseForm, ir::Pool{{op.y, op.x}, Pooling::kWeighted}, std::move(inputs), {to.place_image(y)}});
     return true;
   }
-  const bool one_pixel = x.dim(2) == 1 && x.dim(3) == 1 && y.dim(2) == 1 && y.dim(3) == 1 && op.y.pad == 0 && op.x.pad == 0;
-  if (!one_pixel || weights.dim(0) != 1 || op.y.kernel != 1 || op.x.kernel != 1 || weights.dim(2).value() > kMostPooledChannels) return false;
+  const bool one_pixel =
+      x.dim(2) == 1 && x.dim(3) == 1 && y.dim(2) == 1 && y.dim(3) == 1 && op.y.pad == 0 && op.x.pad == 0;
+  if (!one_pixel || weights.dim(0) != 1 || op.y.kernel != 1 || op.x.kernel != 1 ||
+      weights.dim(2).value() > kMostPooledChannels)
+    return false;
   const bool pools = x->readers == 1 && is_image_mean(to, x) && x->producer->when == node.when;
-  Step step{&kPooledForm, op,
-            {to.read_image(pools ? x.input(0) : x), to.as_padded_floats(to.as_reshaped(to.read(weights), {weights.dim(1), weights.dim(2)}), x.type()),
+  Step step{&kPooledForm,
+            op,
+            {to.read_image(pools ? x.input(0) : x),
+             to.as_padded_floats(to.as_reshaped(to.read(weights), {weights.dim(1), weights.dim(2)}), x.type()),
              to.as_padded_floats(to.read(node.inputs[2]), x.type())},
             {to.place_image(y)}};
   if (pools) step.origins = x->producer->origins;

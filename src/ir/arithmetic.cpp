@@ -29,7 +29,8 @@ Ref elementwise(Opcode op, std::vector<Ref> inputs, Type type) {
     folds = folds && input->contents;
   }
   std::vector<Ref> spread;
-  for (std::size_t i = 0; folds && i < inputs.size(); ++i) folds = spread.emplace_back(broadcast_to(inputs[i], dims))->contents.has_value();
+  for (std::size_t i = 0; folds && i < inputs.size(); ++i)
+    folds = spread.emplace_back(broadcast_to(inputs[i], dims))->contents.has_value();
   if (!folds) return graph.add(Elementwise{op}, std::move(inputs), type, std::move(dims));
 
   Dims contents;
@@ -63,7 +64,8 @@ Ref fold_reduction(Reduction reduction, Ref x, const Axes& axes) {
 
 Ref map(Opcode op, Ref a, Ref b, Ref c) {
   if (op == Opcode::kWhere) return where(a, b, c);
-  if (b && a.type() != b.type()) invalid("its inputs are {} and {}, and must be alike", name_of(a.type()), name_of(b.type()));
+  if (b && a.type() != b.type())
+    invalid("its inputs are {} and {}, and must be alike", name_of(a.type()), name_of(b.type()));
   if (is_real(a.type()) ? needs_integers(op) : needs_reals(op)) invalid("it cannot take {}", name_of(a.type()));
   return elementwise(op, b ? std::vector{a, b} : std::vector{a}, is_comparison(op) ? Type::kBool : a.type());
 }
@@ -83,7 +85,8 @@ Ref widen(Ref x) {
 
 Ref where(Ref condition, Ref if_set, Ref otherwise) {
   if (condition.type() != Type::kBool || if_set.type() != otherwise.type()) {
-    invalid("it cannot choose between {} and {} by {}", name_of(if_set.type()), name_of(otherwise.type()), name_of(condition.type()));
+    invalid("it cannot choose between {} and {} by {}", name_of(if_set.type()), name_of(otherwise.type()),
+            name_of(condition.type()));
   }
   return elementwise(Opcode::kWhere, {condition, if_set, otherwise}, if_set.type());
 }
@@ -108,8 +111,10 @@ Ref operator*(Ref a, double b) {
 Ref reduce(Reduction reduction, Ref x, Axes axes, Type to) {
   if (to == Type::kNone) to = x.type();
   std::ranges::sort(axes);
-  const bool simple = reduction == Reduction::kSum || (reduction >= Reduction::kProduct && reduction <= Reduction::kMin);
-  if (simple && x->contents && x.count() != 0 && !is_real(x.type())) return cast(fold_reduction(reduction, x, axes), to);
+  const bool simple =
+      reduction == Reduction::kSum || (reduction >= Reduction::kProduct && reduction <= Reduction::kMin);
+  if (simple && x->contents && x.count() != 0 && !is_real(x.type()))
+    return cast(fold_reduction(reduction, x, axes), to);
   Dims dims = x.dims();
   for (const int axis : axes) dims[axis] = 1;
   return x.graph().add(Reduce{reduction, std::move(axes)}, {x}, to, std::move(dims));
@@ -133,7 +138,8 @@ Ref normalise_axis(kernels::RowNorm norm, Ref x, int axis, float epsilon) {
 
 Ref matmul(Ref a, Ref b) {
   Graph& graph = a.graph();
-  if (a.type() != b.type()) invalid("its inputs are {} and {}, and must be alike", name_of(a.type()), name_of(b.type()));
+  if (a.type() != b.type())
+    invalid("its inputs are {} and {}, and must be alike", name_of(a.type()), name_of(b.type()));
   if (a.rank() == 0 || b.rank() == 0) invalid("it cannot multiply scalars");
   if (b.rank() == 1) {
     const Ref column = matmul(a, unsqueeze(b, 1));
@@ -153,7 +159,9 @@ Ref matmul(Ref a, Ref b) {
     full.insert(full.end(), {x.dim(-2), x.dim(-1)});
     return broadcast_to(x, full);
   };
-  const auto is_weight = [&](Ref x) { return x->fixed && x.count() != 0 && product(batch_of(x)) == 1 && is_narrow_real(x.type()); };
+  const auto is_weight = [&](Ref x) {
+    return x->fixed && x.count() != 0 && product(batch_of(x)) == 1 && is_narrow_real(x.type());
+  };
   const auto flipped = [](Ref x) { return move_axis(x, x.rank() - 1, x.rank() - 2); };
   if (is_weight(a) && !is_weight(b)) return flipped(matmul(flipped(b), flipped(a)));
 
@@ -163,7 +171,8 @@ Ref matmul(Ref a, Ref b) {
   if (is_weight(b)) return graph.add(Linear{}, {left, right}, a.type(), std::move(dims));
   if (is_narrow_real(a.type())) return graph.add(MatMul{}, {left, right}, a.type(), std::move(dims));
   const int rank = left.rank();
-  return reshape(reduce(Reduction::kSum, unsqueeze(left, rank) * unsqueeze(right, rank - 2), {rank - 1}), std::move(dims));
+  return reshape(reduce(Reduction::kSum, unsqueeze(left, rank) * unsqueeze(right, rank - 2), {rank - 1}),
+                 std::move(dims));
 }
 
 }  // namespace iw::ir

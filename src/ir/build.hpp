@@ -46,7 +46,8 @@ Ref along_channels(Ref vector, int rank);
 // Moves.
 Ref concat(const std::vector<Ref>& parts, int axis);
 /// Negative amounts crop. No `fill` is zero.
-Ref pad(Ref x, const Dims& begins, const Dims& ends, kernels::Padding padding = kernels::Padding::kConstant, Ref fill = {});
+Ref pad(Ref x, const Dims& begins, const Dims& ends, kernels::Padding padding = kernels::Padding::kConstant,
+        Ref fill = {});
 Ref pad_axis(Ref x, int axis, Dim begin, Dim end);
 /// As ONNX's Gather.
 Ref gather(Ref table, Ref chosen, int axis);
@@ -65,10 +66,18 @@ Ref widen(Ref x);
 Ref where(Ref condition, Ref if_set, Ref otherwise);
 Ref negation(Ref truth);
 Ref clamp(Ref x, double low, double high);
-inline Ref operator+(Ref a, Ref b) { return map(Opcode::kAdd, a, b); }
-inline Ref operator-(Ref a, Ref b) { return map(Opcode::kSub, a, b); }
-inline Ref operator*(Ref a, Ref b) { return map(Opcode::kMul, a, b); }
-inline Ref operator/(Ref a, Ref b) { return map(Opcode::kDiv, a, b); }
+inline Ref operator+(Ref a, Ref b) {
+  return map(Opcode::kAdd, a, b);
+}
+inline Ref operator-(Ref a, Ref b) {
+  return map(Opcode::kSub, a, b);
+}
+inline Ref operator*(Ref a, Ref b) {
+  return map(Opcode::kMul, a, b);
+}
+inline Ref operator/(Ref a, Ref b) {
+  return map(Opcode::kDiv, a, b);
+}
 /// The number is not rounded to a half's or a bfloat16's precision.
 Ref operator+(Ref a, double b);
 Ref operator*(Ref a, double b);

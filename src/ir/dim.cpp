@@ -237,8 +237,8 @@ Dim either(Dim a, Dim b) {
 
 Dim select(Dim condition, Dim if_set, Dim otherwise) {
   if (condition.known() || if_set == otherwise) return condition != 0 ? if_set : otherwise;
-  return owner(condition).atom({Kind::kSelect, condition, if_set, otherwise}, std::min(if_set.least(), otherwise.least()),
-                               std::max(if_set.most(), otherwise.most()));
+  return owner(condition).atom({Kind::kSelect, condition, if_set, otherwise},
+                               std::min(if_set.least(), otherwise.least()), std::max(if_set.most(), otherwise.most()));
 }
 
 Dim apply(Opcode op, Type from, Type to, Dim a, Dim b, Dim c) {

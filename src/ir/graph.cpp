@@ -61,7 +61,8 @@ void bequeath(const Node& replaced, Node& heir, std::span<Node* const> made) {
     add_origins(heir, *gone[i]);
     for (const Ref input : gone[i]->inputs) {
       const auto reads = [input](const Node* node) { return std::ranges::count(node->inputs, input) > 0; };
-      if (input && input->producer != nullptr && !input->fixed && input->readers == 1 && std::ranges::none_of(made, reads)) {
+      if (input && input->producer != nullptr && !input->fixed && input->readers == 1 &&
+          std::ranges::none_of(made, reads)) {
         gone.push_back(input->producer);
       }
     }
@@ -71,7 +72,8 @@ void bequeath(const Node& replaced, Node& heir, std::span<Node* const> made) {
 }  // namespace
 
 std::string Origin::label() const {
-  return name.empty() ? format("the {} node that makes '{}'", operator_type, output) : format("node '{}' ({})", name, operator_type);
+  return name.empty() ? format("the {} node that makes '{}'", operator_type, output)
+                      : format("node '{}' ({})", name, operator_type);
 }
 
 bool is_possible(std::span<const i64> dims) {
@@ -86,7 +88,8 @@ bool is_possible(std::span<const i64> dims) {
 std::string fill_in(const char* message, const std::vector<std::vector<i64>>& shown) {
   std::string text = message;
   for (const std::vector<i64>& numbers : shown) {
-    text.replace(text.find("{}"), 2, numbers.size() == 1 && numbers[0] != -1 ? std::to_string(numbers[0]) : iw::to_text(numbers));
+    text.replace(text.find("{}"), 2,
+                 numbers.size() == 1 && numbers[0] != -1 ? std::to_string(numbers[0]) : iw::to_text(numbers));
   }
   return text;
 }
@@ -106,8 +109,8 @@ Ref Graph::add_value(Shape shape, u64 key) {
     requirements.push_back({when, origin, stage, nullptr, {shape.dims}});
   }
   hasher.add(shape.type);
-  return &values_.emplace_back(
-      Value{this, static_cast<int>(values_.size()), shape.type, std::move(shape.dims), mixed(key, hasher.hash), hasher.known});
+  return &values_.emplace_back(Value{this, static_cast<int>(values_.size()), shape.type, std::move(shape.dims),
+                                     mixed(key, hasher.hash), hasher.known});
 }
 
 Ref Graph::add_input(Shape shape) {
@@ -150,9 +153,12 @@ const std::vector<Ref>& Graph::add_node(Op op, std::vector<Ref> given, std::vect
     hasher.add(shape.dims);
   }
   const auto alike = [](Ref a, Ref b) {
-    return a == b || (a && b && a->contents && a->contents == b->contents && a.dims() == b.dims() && a.type() == b.type());
+    return a == b ||
+           (a && b && a->contents && a->contents == b->contents && a.dims() == b.dims() && a.type() == b.type());
   };
-  const auto has_shape = [](Ref value, const Shape& shape) { return value.type() == shape.type && value.dims() == shape.dims; };
+  const auto has_shape = [](Ref value, const Shape& shape) {
+    return value.type() == shape.type && value.dims() == shape.dims;
+  };
   for (auto [found, end] = nodes_by_key_.equal_range(hasher.hash); found != end; ++found) {
     const Node& other = *found->second;
     if (other.op == op && other.when == when && std::ranges::equal(other.inputs, given, alike) &&
@@ -219,7 +225,8 @@ void Graph::rewrite(const std::function<Ref(const Node&)>& rule) {
     const auto made = std::span(nodes).subspan(before);
     // The last node that does work is the one that the rule is about.
     const auto works = [](const Node* each) { return !each->outputs.front()->fixed && !is_view(each->op); };
-    if (const auto heir = std::find_if(made.rbegin(), made.rend(), works); heir != made.rend()) bequeath(*node, **heir, made);
+    if (const auto heir = std::find_if(made.rbegin(), made.rend(), works); heir != made.rend())
+      bequeath(*node, **heir, made);
   }
   when = 1;
   for (Ref& output : outputs) output = followed(output);
@@ -267,12 +274,13 @@ std::string find_inconsistency(const Graph& graph) {
 
 std::string dump(const Graph& graph) {
   constexpr std::array<const char*, std::variant_size_v<Op>> kNames{
-      "Reshape", "Expand", "Transpose", "Slice", "Concat", "Elementwise", "Generate", "Pad", "Index", "Reduce", "Scan",
-      "Sort", "Normalise", "GroupNorm", "Conv", "Pool", "Linear", "MatMul", "Attention", "Resize", "GridSample",
-      "RoiAlign", "Fourier", "Recurrent", "Suppress", "Choose", "ReadBack"};
+      "Reshape",   "Expand", "Transpose",  "Slice",     "Concat",    "Elementwise", "Generate", "Pad",    "Index",
+      "Reduce",    "Scan",   "Sort",       "Normalise", "GroupNorm", "Conv",        "Pool",     "Linear", "MatMul",
+      "Attention", "Resize", "GridSample", "RoiAlign",  "Fourier",   "Recurrent",   "Suppress", "Choose", "ReadBack"};
   std::string text;
   for (const Node* node : graph.nodes) {
-    for (const Ref output : node->outputs) text += format("%{} {} {} ", output->id, name_of(output.type()), to_text(output.dims()));
+    for (const Ref output : node->outputs)
+      text += format("%{} {} {} ", output->id, name_of(output.type()), to_text(output.dims()));
     text += format("= {}", kNames.at(node->op.index()));
     for (const Ref input : node->inputs) text += input ? format(" {}{}", input->fixed ? '$' : '%', input->id) : " -";
     for (const int origin : node->origins) text += format(" <{}>", graph.origins[origin].operator_type);

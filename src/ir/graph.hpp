@@ -37,7 +37,7 @@ struct Value {
   std::optional<Dims> contents{};
 
   Dims read_back{};  // its elements, for the nodes after a `ReadBack` of it
-  int readers = 0;  // outputs count too
+  int readers = 0;   // outputs count too
   Value* replacement = nullptr;
 };
 

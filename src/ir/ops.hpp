@@ -15,8 +15,10 @@
 #include "kernels/resample/arguments.hpp"
 
 /// Lets an operator be compared and hashed.
-#define IW_FIELDS(Name, ...)                                        \
-  [[nodiscard]] auto fields() const { return std::tie(__VA_ARGS__); } \
+#define IW_FIELDS(Name, ...)          \
+  [[nodiscard]] auto fields() const { \
+    return std::tie(__VA_ARGS__);     \
+  }                                   \
   bool operator==(const Name&) const = default  // NOLINT(bugprone-macro-parentheses): it is a type
 
 namespace iw::ir {
@@ -169,8 +171,8 @@ struct Resize {
   kernels::Filter filter;
   std::vector<Stretch> stretches;
   float outside = 0;
-  IW_FIELDS(Resize, filter.interpolation, filter.coordinates, filter.rounding, filter.antialias, filter.excludes_outside,
-            filter.cubic, stretches, outside);
+  IW_FIELDS(Resize, filter.interpolation, filter.coordinates, filter.rounding, filter.antialias,
+            filter.excludes_outside, filter.cubic, stretches, outside);
 };
 
 struct GridSample {
@@ -233,8 +235,8 @@ struct ReadBack {
   IW_FIELDS(ReadBack, first_symbol, count);
 };
 
-using Op = std::variant<Reshape, Expand, Transpose, Slice, Concat, Elementwise, Generate, Pad, Index, Reduce, Scan, Sort,
-                        Normalise, GroupNorm, Conv, Pool, Linear, MatMul, Attention, Resize, GridSample, RoiAlign,
+using Op = std::variant<Reshape, Expand, Transpose, Slice, Concat, Elementwise, Generate, Pad, Index, Reduce, Scan,
+                        Sort, Normalise, GroupNorm, Conv, Pool, Linear, MatMul, Attention, Resize, GridSample, RoiAlign,
                         Fourier, Recurrent, Suppress, Choose, ReadBack>;
 
 inline bool is_view(const Op& op) {

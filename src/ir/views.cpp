@@ -9,8 +9,10 @@ namespace iw::ir {
 namespace {
 
 bool is_small(const Dims& dims) {
-  return std::ranges::all_of(dims, [](Dim dim) { return dim.known() && dim.value() >= 0 && dim.value() <= kMostFolded; }) &&
-         std::accumulate(dims.begin(), dims.end(), 1.0, [](double n, Dim dim) { return n * dim.most(); }) <= kMostFolded;
+  return std::ranges::all_of(dims,
+                             [](Dim dim) { return dim.known() && dim.value() >= 0 && dim.value() <= kMostFolded; }) &&
+         std::accumulate(dims.begin(), dims.end(), 1.0, [](double n, Dim dim) { return n * dim.most(); }) <=
+             kMostFolded;
 }
 
 std::vector<i64> strides_of(Ref small) {
@@ -69,11 +71,11 @@ Ref index_elements(Ref table, Ref chosen, int axis, Ref updates, std::optional<O
   follows[axis] = -1;
   for (const int other : follows) {
     if (other < 0) continue;
-    table.graph().require(at_most(chosen.dim(other), table.dim(other)), "indices of shape {} reach past data of shape {}",
-                          {chosen.dims(), table.dims()});
+    table.graph().require(at_most(chosen.dim(other), table.dim(other)),
+                          "indices of shape {} reach past data of shape {}", {chosen.dims(), table.dims()});
   }
-  return table.graph().add(Index{{axis}, follows, merge}, {table, unsqueeze(chosen, chosen.rank()), updates}, table.type(),
-                           updates ? table.dims() : chosen.dims());
+  return table.graph().add(Index{{axis}, follows, merge}, {table, unsqueeze(chosen, chosen.rank()), updates},
+                           table.type(), updates ? table.dims() : chosen.dims());
 }
 
 }  // namespace
@@ -147,7 +149,8 @@ Dims host_elements(Ref x) {
   graph.add_node(ReadBack{graph.sizes->symbols(), static_cast<int>(count)}, {x}, {});
   ++graph.stage;
   const bool truth = x.type() == Type::kBool;
-  for (i64 i = 0; i < count; ++i) elements.push_back(graph.sizes->add_symbol(truth ? 0 : -1e19, truth ? 1 : 1e19, 0, true));
+  for (i64 i = 0; i < count; ++i)
+    elements.push_back(graph.sizes->add_symbol(truth ? 0 : -1e19, truth ? 1 : 1e19, 0, true));
   if (graph.when == 1) x->read_back = elements;
   return elements;
 }
@@ -341,8 +344,8 @@ Ref pad_axis(Ref x, int axis, Dim begin, Dim end) {
 Ref gather(Ref table, Ref chosen, int axis) {
   Graph& graph = table.graph();
   const Dim size = table.dim(axis);
-  const bool on_host = chosen->contents && !chosen->contents->empty() &&
-                       std::ranges::none_of(*chosen->contents, &Dim::depends_on_data);
+  const bool on_host =
+      chosen->contents && !chosen->contents->empty() && std::ranges::none_of(*chosen->contents, &Dim::depends_on_data);
   if (on_host && (chosen->contents->size() == 1 || table->contents)) {
     std::vector<Ref> parts;
     for (const Dim given : *chosen->contents) {
@@ -367,7 +370,8 @@ Ref gather_elements(Ref table, Ref chosen, int axis) {
 }
 
 Ref scatter_elements(Ref table, Ref chosen, Ref updates, int axis, Opcode merge) {
-  if (updates.rank() != chosen.rank()) invalid("its updates have rank {}, and its indices {}", updates.rank(), chosen.rank());
+  if (updates.rank() != chosen.rank())
+    invalid("its updates have rank {}, and its indices {}", updates.rank(), chosen.rank());
   for (int each = 0; each < chosen.rank(); ++each) {
     table.graph().require_equal(chosen.dim(each), updates.dim(each), "its indices are {}, and its updates {}",
                                 {chosen.dims(), updates.dims()});
@@ -379,10 +383,12 @@ Ref places_of(Ref mask) {
   Graph& graph = mask.graph();
   const Dim length = mask.dim(0);
   // With one more place, the count is the last of the running sums, and unset elements have somewhere to go.
-  const Ref before = graph.add(Scan{.exclusive = true}, {pad_axis(cast(mask, Type::kInt64), 0, 0, 1)}, Type::kInt64, {length + 1});
+  const Ref before =
+      graph.add(Scan{.exclusive = true}, {pad_axis(cast(mask, Type::kInt64), 0, 0, 1)}, Type::kInt64, {length + 1});
   const Dim count = maximum(host_elements(pick(before, 0, length)).front(), 0);
   const Ref targets = where(mask, slice(before, 0, 0, length), integer(graph, count));
-  return slice(scatter_elements(filled(graph, Type::kInt64, 0, {count + 1}), targets, indices(graph, length), 0), 0, 0, count);
+  return slice(scatter_elements(filled(graph, Type::kInt64, 0, {count + 1}), targets, indices(graph, length), 0), 0, 0,
+               count);
 }
 
 }  // namespace iw::ir

@@ -54,13 +54,15 @@ inline void check_depth(int depth) {
 
 // Field numbers from onnx.proto.
 namespace model_field {
-constexpr std::uint32_t kIrVersion = 1, kProducer = 2, kDomain = 4, kVersion = 5, kDescription = 6, kGraph = 7, kOpset = 8, kMetadata = 14, kFunction = 25;
+constexpr std::uint32_t kIrVersion = 1, kProducer = 2, kDomain = 4, kVersion = 5, kDescription = 6, kGraph = 7,
+                        kOpset = 8, kMetadata = 14, kFunction = 25;
 }
 namespace opset_field {
 constexpr std::uint32_t kDomain = 1, kVersion = 2;
 }
 namespace function_field {
-constexpr std::uint32_t kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpset = 9, kDomain = 10, kAttribute = 11, kOverload = 13;
+constexpr std::uint32_t kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpset = 9, kDomain = 10, kAttribute = 11,
+                        kOverload = 13;
 }
 namespace graph_field {
 constexpr std::uint32_t kNode = 1, kName = 2, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13,
@@ -70,11 +72,13 @@ namespace node_field {
 constexpr std::uint32_t kInput = 1, kOutput = 2, kName = 3, kOperator = 4, kAttribute = 5, kDomain = 7, kOverload = 8;
 }
 namespace attribute_field {
-constexpr std::uint32_t kName = 1, kReal = 2, kInteger = 3, kText = 4, kTensor = 5, kGraph = 6, kReals = 7, kIntegers = 8, kTexts = 9, kTensors = 10, kGraphs = 11, kReference = 21, kSparse = 22,
+constexpr std::uint32_t kName = 1, kReal = 2, kInteger = 3, kText = 4, kTensor = 5, kGraph = 6, kReals = 7,
+                        kIntegers = 8, kTexts = 9, kTensors = 10, kGraphs = 11, kReference = 21, kSparse = 22,
                         kSparses = 23;
 }
 namespace tensor_field {
-constexpr std::uint32_t kDimensions = 1, kType = 2, kFloats = 4, kInt32s = 5, kInt64s = 7, kName = 8, kRawData = 9, kDoubles = 10, kUint64s = 11, kExternalData = 13, kDataLocation = 14;
+constexpr std::uint32_t kDimensions = 1, kType = 2, kFloats = 4, kInt32s = 5, kInt64s = 7, kName = 8, kRawData = 9,
+                        kDoubles = 10, kUint64s = 11, kExternalData = 13, kDataLocation = 14;
 }
 namespace sparse_field {
 constexpr std::uint32_t kValues = 1, kIndices = 2;

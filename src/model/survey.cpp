@@ -125,7 +125,8 @@ class Surveyor {
     }
 
     if (node.makes_fp16) fp16_.insert(node.outputs.begin(), node.outputs.end());
-    const bool reads_fp16 = std::ranges::any_of(node.inputs, [&](std::string_view input) { return fp16_.contains(input); });
+    const bool reads_fp16 =
+        std::ranges::any_of(node.inputs, [&](std::string_view input) { return fp16_.contains(input); });
     survey_.has_fp16_convolution |= reads_fp16 && (node.type == "Conv" || node.type == "ConvTranspose");
     survey_.has_fp16_product |= reads_fp16 && node.type == "MatMul";
     for (const std::string_view subgraph : node.subgraphs) graph(subgraph, depth + 1);

@@ -88,7 +88,8 @@ class Reader {
       if (field.number == model_field::kGraph) model_.graph = graph(field.bytes, 0);
       if (field.number == model_field::kFunction) function(field.bytes);
       if (field.number == model_field::kMetadata) {
-        model_.metadata[std::string(last_field(field.bytes, entry_field::kKey).bytes)] = last_field(field.bytes, entry_field::kValue).bytes;
+        model_.metadata[std::string(last_field(field.bytes, entry_field::kKey).bytes)] =
+            last_field(field.bytes, entry_field::kValue).bytes;
       }
     });
     if (const auto outside = sort_nodes(model_.graph); !outside.empty()) {
@@ -157,7 +158,8 @@ class Reader {
       if (field.number == graph_field::kInput) read.inputs.push_back(read_declaration(field.bytes));
       if (field.number == graph_field::kOutput) read.outputs.push_back(read_declaration(field.bytes));
       if (field.number == graph_field::kSparseInitializer) {
-        read.initializers.push_back({std::string(last_field(last_field(field.bytes, sparse_field::kValues).bytes, tensor_field::kName).bytes)});
+        read.initializers.push_back(
+            {std::string(last_field(last_field(field.bytes, sparse_field::kValues).bytes, tensor_field::kName).bytes)});
       }
     });
     std::unordered_set<std::string_view> weights;
@@ -198,7 +200,8 @@ Declaration read_declaration(std::string_view message) {
   declared.ranked = shape.number != 0;
   for_each_field(shape.bytes, [&](const Field& dimension) {
     const Field value = last_field(dimension.bytes, type_field::kDimensionValue);
-    declared.dims.push_back(value.number == 0 ? -1 : std::max<std::int64_t>(static_cast<std::int64_t>(value.integer), -1));
+    declared.dims.push_back(value.number == 0 ? -1
+                                              : std::max<std::int64_t>(static_cast<std::int64_t>(value.integer), -1));
     declared.dim_names.emplace_back(last_field(dimension.bytes, type_field::kDimensionName).bytes);
   });
   return declared;

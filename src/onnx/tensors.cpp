@@ -21,7 +21,8 @@ std::string_view payload(const Field& field) {
 std::uint64_t number_in(std::string_view text, const Tensor& tensor) {
   std::uint64_t number = 0;
   if (!text.empty() && std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) {
-    fail(INDWELL_ERROR_EXTERNAL_DATA, "the external data of tensor '{}' has an offset or length of '{}'", tensor.name, text);
+    fail(INDWELL_ERROR_EXTERNAL_DATA, "the external data of tensor '{}' has an offset or length of '{}'", tensor.name,
+         text);
   }
   return number;
 }
@@ -64,7 +65,8 @@ Tensor read_tensor(std::string_view message, const std::function<std::string_vie
       append_integers(field, integers);
     }
     if (field.number == fields::kExternalData) {
-      external[last_field(field.bytes, model::entry_field::kKey).bytes] = last_field(field.bytes, model::entry_field::kValue).bytes;
+      external[last_field(field.bytes, model::entry_field::kKey).bytes] =
+          last_field(field.bytes, model::entry_field::kValue).bytes;
     }
   });
   if (!ir::is_possible(tensor.dims)) ir::invalid("tensor '{}' has the shape {}", tensor.name, to_text(tensor.dims));
@@ -75,7 +77,8 @@ Tensor read_tensor(std::string_view message, const std::function<std::string_vie
   if (last_field(message, fields::kDataLocation).integer == 1) {
     const std::string_view file = weight_file(external["location"]);
     const std::uint64_t length = number_in(external["length"], tensor);
-    constant.bytes = file.substr(std::min<std::uint64_t>(number_in(external["offset"], tensor), file.size()), length != 0 ? length : size);
+    constant.bytes = file.substr(std::min<std::uint64_t>(number_in(external["offset"], tensor), file.size()),
+                                 length != 0 ? length : size);
   } else if (raw) {
     constant.bytes = *raw;
   } else {
@@ -84,8 +87,8 @@ Tensor read_tensor(std::string_view message, const std::function<std::string_vie
     constant.own(std::move(reals));
   }
   if (constant.bytes.size() != size) {
-    ir::invalid("tensor '{}' is {} {} and needs {} bytes, but has {}", tensor.name, ir::name_of(static_cast<ir::Type>(tensor.type)),
-                to_text(tensor.dims), size, constant.bytes.size());
+    ir::invalid("tensor '{}' is {} {} and needs {} bytes, but has {}", tensor.name,
+                ir::name_of(static_cast<ir::Type>(tensor.type)), to_text(tensor.dims), size, constant.bytes.size());
   }
   return tensor;
 }

@@ -28,7 +28,8 @@ Ref after(Ref past, Ref x) {
 Ref scaled_scores(const Call& call, Ref queries, Ref keys) {
   const float scale = call.real("scale", 0);
   const auto size = static_cast<double>(call.graph.sizes->fix(queries.dim(-1)));
-  return matmul(queries, move_axis(keys, keys.rank() - 1, keys.rank() - 2)) * (scale != 0 ? scale : 1 / std::sqrt(size));
+  return matmul(queries, move_axis(keys, keys.rank() - 1, keys.rank() - 2)) *
+         (scale != 0 ? scale : 1 / std::sqrt(size));
 }
 
 Ref bias_unless(Ref keeps, Type type, double hidden) {
@@ -38,7 +39,8 @@ Ref bias_unless(Ref keeps, Type type, double hidden) {
 /// Whether each query may see each key, when `past` keys come before the first query.
 Ref causal(Ref scores, Dim past) {
   Graph& graph = scores.graph();
-  return map(Opcode::kLessOrEqual, indices(graph, scores.dim(-1)), indices(graph, scores.dim(-2), 1) + integer(graph, past));
+  return map(Opcode::kLessOrEqual, indices(graph, scores.dim(-1)),
+             indices(graph, scores.dim(-2), 1) + integer(graph, past));
 }
 
 /// Whether each key is before its sequence's entry of `lengths`.
@@ -71,20 +73,25 @@ Results attention(const Call& call) {
     const Ref given = call.input(3, 1, 4);
     const Ref mask = given.type() == Type::kBool ? bias_unless(given, type, -INFINITY) : cast(given, type);
     Dims ends(mask.rank(), 0);
-    if (mask.dim(-1) != 1) ends.back() = call.graph.sizes->choose(less(mask.dim(-1), scores.dim(-1)), false, scores.dim(-1) - mask.dim(-1), 0);
+    if (mask.dim(-1) != 1)
+      ends.back() =
+          call.graph.sizes->choose(less(mask.dim(-1), scores.dim(-1)), false, scores.dim(-1) - mask.dim(-1), 0);
     add(pad(mask, Dims(mask.rank(), 0), ends, kernels::Padding::kConstant, scalar(mask, -INFINITY)));
   }
-  if (call.flag("is_causal")) add(bias_unless(causal(scores, call.has_input(4) ? call.input(4, 4, 4).dim(2) : 0), type, -INFINITY));
+  if (call.flag("is_causal"))
+    add(bias_unless(causal(scores, call.has_input(4) ? call.input(4, 4, 4).dim(2) : 0), type, -INFINITY));
   if (call.has_input(6)) add(bias_unless(before(call.index_input(6), scores), type, -INFINITY));
   stages[1] = scores;
   if (const double cap = call.real("softcap", 0); cap > 0) {
     // What a mask hides stays hidden, as in ONNX Runtime.
-    scores = where(map(Opcode::kEqual, scores, scalar(scores, -INFINITY)), scores, map(Opcode::kTanh, scores * (1 / cap)) * cap);
+    scores = where(map(Opcode::kEqual, scores, scalar(scores, -INFINITY)), scores,
+                   map(Opcode::kTanh, scores * (1 / cap)) * cap);
   }
   stages[2] = scores;
   stages[3] = weights_of(scores);
   const Ref y = merge_axes(matmul(grouped(cast(stages[3], values.type())), unsqueeze(values, 2)), 1, 3);
-  return {cast(packed ? join_heads(y) : y, type), keys, values, stages.at(checked_axis(call.integer("qk_matmul_output_mode", 0), 4))};
+  return {cast(packed ? join_heads(y) : y, type), keys, values,
+          stages.at(checked_axis(call.integer("qk_matmul_output_mode", 0), 4))};
 }
 
 /// The scores of Microsoft's two operators, with their bias and masks.
@@ -117,11 +124,13 @@ Results projected_attention(const Call& call) {
   if (call.has_input(2)) all = all + with_dims(call.input(2), {all.dim(2)});
   const std::vector<i64> given = call.integers("qkv_hidden_sizes");
   const Dims widths = given.size() == 3 ? Dims(given.begin(), given.end()) : Dims(3, quotient(all.dim(2), 3));
-  call.graph.require(equal(widths[0] + widths[1] + widths[2], all.dim(2)), "cannot split {} into {}", {{all.dim(2)}, widths});
+  call.graph.require(equal(widths[0] + widths[1] + widths[2], all.dim(2)), "cannot split {} into {}",
+                     {{all.dim(2)}, widths});
   const auto part = [&](int index, Dim first) {
     const Ref own = split_heads(slice(all, 2, first, widths[index]), heads);
     if (index == 0 || !call.has_input(4)) return own;
-    call.graph.require(equal(call.input(4, 5, 5).dim(0), 2), "its past is {}, and needs keys and values", {call.input(4).dims()});
+    call.graph.require(equal(call.input(4, 5, 5).dim(0), 2), "its past is {}, and needs keys and values",
+                       {call.input(4).dims()});
     return after(pick(call.input(4), 0, index - 1), own);
   };
   const Ref keys = part(1, widths[0]);
@@ -144,7 +153,8 @@ Results multi_head_attention(const Call& call) {
     if (!part || (part.rank() != 3 && part.rank() != 4)) invalid("it needs queries, keys and values of rank 3 or 4");
     if (part.rank() == 4) continue;  // already projected, and split
     if (call.has_input(3)) {
-      call.graph.require(at_most(offset + part.dim(2), call.input(3, 1, 1).dim(0)), "its bias of {} is too short", {call.input(3).dims()});
+      call.graph.require(at_most(offset + part.dim(2), call.input(3, 1, 1).dim(0)), "its bias of {} is too short",
+                         {call.input(3).dims()});
       part = part + slice(call.input(3), 0, offset, part.dim(2));
     }
     offset = offset + part.dim(2);
@@ -152,20 +162,30 @@ Results multi_head_attention(const Call& call) {
   }
   const Ref keys = after(call.optional(6), parts[1]);
   const Ref values = after(call.optional(7), parts[2]);
-  return {join_heads(matmul(weights_of(masked_scores(call, parts[0], keys, call.optional(4), call.optional(5))), values)), keys, values};
+  return {
+      join_heads(matmul(weights_of(masked_scores(call, parts[0], keys, call.optional(4), call.optional(5))), values)),
+      keys, values};
 }
 
 bool has_any(const std::vector<std::string>& names, std::size_t first) {
-  return first < names.size() && std::any_of(names.begin() + static_cast<i64>(first), names.end(), [](const std::string& name) { return !name.empty(); });
+  return first < names.size() && std::any_of(
+                                     names.begin() + static_cast<i64>(first), names.end(),
+                                     [](const std::string& name) { return !name.empty(); });
 }
 
 const char* projected_obstacle(const onnx::Node& node) {
-  const auto is_set = [&](const char* name) { return node.find(name) != nullptr && std::ranges::count(node.find(name)->integers, 1) > 0; };
-  return is_set("do_rotary") || is_set("past_present_share_buffer") ? "the engine lacks its rotary and shared-cache forms" : nullptr;
+  const auto is_set = [&](const char* name) {
+    return node.find(name) != nullptr && std::ranges::count(node.find(name)->integers, 1) > 0;
+  };
+  return is_set("do_rotary") || is_set("past_present_share_buffer")
+             ? "the engine lacks its rotary and shared-cache forms"
+             : nullptr;
 }
 
 const char* multi_head_obstacle(const onnx::Node& node) {
-  return has_any(node.inputs, 8) || has_any(node.outputs, 3) ? "the engine lacks its shared cache and its output of scores" : nullptr;
+  return has_any(node.inputs, 8) || has_any(node.outputs, 3)
+             ? "the engine lacks its shared cache and its output of scores"
+             : nullptr;
 }
 
 Results rotary_embedding(const Call& call) {
@@ -173,7 +193,8 @@ Results rotary_embedding(const Call& call) {
   const Ref x = given.rank() == 3 ? split_heads(given, call.count("num_heads")) : given;
   const Dim length = call.integer("rotary_embedding_dim", 0) != 0 ? call.count("rotary_embedding_dim") : x.dim(3);
   const Dim half = quotient(length, 2);
-  call.graph.require(equal(2 * half, length) * at_most(length, x.dim(3)), "it cannot rotate {} elements of {}", {{length}, x.dims()});
+  call.graph.require(equal(2 * half, length) * at_most(length, x.dim(3)), "it cannot rotate {} elements of {}",
+                     {{length}, x.dims()});
   const auto table = [&](std::size_t index) {
     const Ref rows = call.has_input(3) ? gather(call.input(index, 2, 2), call.index_input(3), 0) : call.input(index);
     if (rows.rank() != 3) invalid("its positions or tables have the wrong rank");
@@ -184,7 +205,8 @@ Results rotary_embedding(const Call& call) {
   const bool interleaved = call.flag("interleaved");
   const int axis = interleaved ? 4 : 3;
   const Ref pairs = regroup(slice(x, 3, 0, length), 3, 4, interleaved ? Dims{half, 2} : Dims{2, half});
-  const Ref signs = reshape(concat({unsqueeze(scalar(x, -1), 0), unsqueeze(scalar(x, 1), 0)}, 0), interleaved ? Dims{2} : Dims{2, 1});
+  const Ref signs =
+      reshape(concat({unsqueeze(scalar(x, -1), 0), unsqueeze(scalar(x, 1), 0)}, 0), interleaved ? Dims{2} : Dims{2, 1});
   const Ref turned = pairs * broadcast_to(unsqueeze(table(1), axis), pairs.dims()) +
                      reverse(pairs, axis) * broadcast_to(unsqueeze(table(2), axis) * signs, pairs.dims());
   const Ref y = concat({merge_axes(turned, 3, 5), slice(x, 3, length, x.dim(3) - length)}, 3);

@@ -16,20 +16,24 @@ Ref Call::input(std::size_t index, int least_rank, int most_rank) const {
   if (x.rank() < least_rank || x.rank() > most_rank) {
     const bool low = x.rank() < least_rank;
     invalid("its input {} has rank {}, and needs rank {}{}", index, x.rank(), low ? least_rank : most_rank,
-            least_rank == most_rank ? "" : low ? " or more" : " or less");
+            least_rank == most_rank ? ""
+            : low                   ? " or more"
+                                    : " or less");
   }
   return x;
 }
 
 Ref Call::alike(std::size_t index, int least_rank, int most_rank) const {
   const Ref x = input(index, least_rank, most_rank);
-  if (x.type() != input(0).type()) invalid("its inputs are {} and {}, and must be alike", name_of(input(0).type()), name_of(x.type()));
+  if (x.type() != input(0).type())
+    invalid("its inputs are {} and {}, and must be alike", name_of(input(0).type()), name_of(x.type()));
   return x;
 }
 
 Ref Call::index_input(std::size_t index) const {
   const Ref x = input(index);
-  if (x.type() != Type::kInt32 && x.type() != Type::kInt64) invalid("its indices are {}, not integers", name_of(x.type()));
+  if (x.type() != Type::kInt32 && x.type() != Type::kInt64)
+    invalid("its indices are {}, not integers", name_of(x.type()));
   return x;
 }
 
@@ -73,20 +77,23 @@ i64 Call::integer(std::string_view name, std::optional<i64> fallback) const {
   const onnx::Attribute* const given = find(name);
   if (given == nullptr && !fallback) invalid("its attribute '{}' is missing", name);
   if (given == nullptr) return *fallback;
-  if (given->integers.size() > 1 || !given->reals.empty() || !given->texts.empty()) invalid("its '{}' is not an integer", name);
+  if (given->integers.size() > 1 || !given->reals.empty() || !given->texts.empty())
+    invalid("its '{}' is not an integer", name);
   return given->integers.empty() ? 0 : given->integers.front();  // some writers leave out a zero
 }
 
 int Call::count(std::string_view name, std::optional<i64> fallback) const {
   const i64 value = integer(name, fallback);
-  if (value < 1 || value > kLargestAttribute) invalid("its '{}' is {}, and must be from 1 to {}", name, value, kLargestAttribute);
+  if (value < 1 || value > kLargestAttribute)
+    invalid("its '{}' is {}, and must be from 1 to {}", name, value, kLargestAttribute);
   return static_cast<int>(value);
 }
 
 float Call::real(std::string_view name, float fallback) const {
   const onnx::Attribute* const given = find(name);
   if (given == nullptr) return fallback;
-  if (given->reals.size() > 1 || !given->integers.empty() || !given->texts.empty()) invalid("its '{}' is not a float", name);
+  if (given->reals.size() > 1 || !given->integers.empty() || !given->texts.empty())
+    invalid("its '{}' is not a float", name);
   return given->reals.empty() ? 0 : given->reals.front();
 }
 
@@ -130,13 +137,15 @@ Axes checked_axes(const std::vector<i64>& given, int rank) {
 }
 
 Type checked_type(i64 type) {
-  if (!onnx::is_covered_type(type)) uncovered("the engine has no {} tensors", type_name(static_cast<indwell_type>(type)));
+  if (!onnx::is_covered_type(type))
+    uncovered("the engine has no {} tensors", type_name(static_cast<indwell_type>(type)));
   return static_cast<Type>(type);
 }
 
 Ref import_tensor(Graph& graph, const onnx::Tensor& tensor) {
   if (tensor.type == 0) uncovered("the engine has no sparse tensors");
-  return graph.add_constant({checked_type(tensor.type), {tensor.dims.begin(), tensor.dims.end()}}, tensor.constant, tensor.identity);
+  return graph.add_constant({checked_type(tensor.type), {tensor.dims.begin(), tensor.dims.end()}}, tensor.constant,
+                            tensor.identity);
 }
 
 Ref with_dims(Ref x, const Dims& dims, const char* what) {

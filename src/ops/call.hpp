@@ -14,7 +14,8 @@ using namespace ir;  // NOLINT(google-build-using-namespace): imports are writte
 
 class Call {
  public:
-  Call(Graph& into, const onnx::Node& node, std::vector<const onnx::Attribute*> attributes, std::vector<Ref> given, i64 version)
+  Call(Graph& into, const onnx::Node& node, std::vector<const onnx::Attribute*> attributes, std::vector<Ref> given,
+       i64 version)
       : graph(into), inputs(std::move(given)), opset(version), node_(node), attributes_(std::move(attributes)) {}
 
   [[nodiscard]] bool has_input(std::size_t index) const { return index < inputs.size() && inputs[index]; }
@@ -28,7 +29,9 @@ class Call {
   /// All of them: at least one, and none left out.
   [[nodiscard]] const std::vector<Ref>& all_inputs() const;
   [[nodiscard]] std::size_t output_count() const { return node_.outputs.size(); }
-  [[nodiscard]] bool wants(std::size_t output) const { return output < output_count() && !node_.outputs[output].empty(); }
+  [[nodiscard]] bool wants(std::size_t output) const {
+    return output < output_count() && !node_.outputs[output].empty();
+  }
 
   /// An input's elements on the host, as that type.
   [[nodiscard]] Dims host(std::size_t index, Type type = Type::kInt64) const;
@@ -41,7 +44,9 @@ class Call {
   // Attributes. One with no fallback is required.
   [[nodiscard]] const onnx::Attribute* find(std::string_view name) const;
   [[nodiscard]] i64 integer(std::string_view name, std::optional<i64> fallback = {}) const;
-  [[nodiscard]] bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback ? 1 : 0) != 0; }
+  [[nodiscard]] bool flag(std::string_view name, bool fallback = false) const {
+    return integer(name, fallback ? 1 : 0) != 0;
+  }
   /// From 1 to `kLargestAttribute`.
   [[nodiscard]] int count(std::string_view name, std::optional<i64> fallback = {}) const;
   [[nodiscard]] float real(std::string_view name, float fallback) const;

@@ -21,7 +21,8 @@ std::vector<i64> per_axis(const Call& call, const char* name, std::size_t count,
   if (values.empty()) values.resize(count, least);
   if (values.size() != count) invalid("its '{}' has {} numbers, and needs {}", name, values.size(), count);
   for (const i64 value : values) {
-    if (value < least || value > kLargestAttribute) invalid("its '{}' has {}, and takes {} to {}", name, value, least, kLargestAttribute);
+    if (value < least || value > kLargestAttribute)
+      invalid("its '{}' has {}, and takes {} to {}", name, value, least, kLargestAttribute);
   }
   return values;
 }
@@ -34,14 +35,17 @@ std::vector<Window> read_windows(const Call& call, const std::vector<i64>& kerne
   const std::size_t axes = kernel.size();
   const std::vector<i64> strides = per_axis(call, "strides", axes, 1);
   const std::vector<i64> dilations = per_axis(call, "dilations", axes, 1);
-  const std::vector<i64> pads = auto_pad(call) == AutoPad::kGiven ? per_axis(call, "pads", 2 * axes, 0) : std::vector<i64>(2 * axes);
+  const std::vector<i64> pads =
+      auto_pad(call) == AutoPad::kGiven ? per_axis(call, "pads", 2 * axes, 0) : std::vector<i64>(2 * axes);
   std::vector<Window> windows;
   double taps = 1;
   for (std::size_t i = 0; i < axes; ++i) {
     taps *= static_cast<double>(kernel[i]);
     if (kernel[i] < 1 || taps > kLargestAttribute) invalid("its window is {} long", kernel[i]);
-    windows.push_back({static_cast<int>(kernel[i]), static_cast<int>(strides[i]), static_cast<int>(dilations[i]), pads[i], pads[axes + i]});
-    if (windows.back().reach() > kLargestAttribute) invalid("its window reaches over {} elements", windows.back().reach());
+    windows.push_back({static_cast<int>(kernel[i]), static_cast<int>(strides[i]), static_cast<int>(dilations[i]),
+                       pads[i], pads[axes + i]});
+    if (windows.back().reach() > kLargestAttribute)
+      invalid("its window reaches over {} elements", windows.back().reach());
   }
   return windows;
 }
@@ -56,18 +60,21 @@ void share_padding(Window& window, Dim total, bool more_at_end) {
 Dim slide(const Call& call, Window& window, Dim size, bool is_pool) {
   if (auto_pad(call) >= AutoPad::kSameUpper) {
     const Dim positions = quotient_up(size, window.stride);
-    share_padding(window, (positions - 1) * window.stride + window.reach() - size, auto_pad(call) == AutoPad::kSameUpper);
+    share_padding(window, (positions - 1) * window.stride + window.reach() - size,
+                  auto_pad(call) == AutoPad::kSameUpper);
     return positions;
   }
   const Dim room = size + window.pad + window.pad_end - window.reach();
   // ONNX Runtime lets a pool overhang a small input.
   const Dim slack = is_pool ? 2 * window.stride - 1 : 0;
-  call.graph.require(at_most(0, room + slack), "an input {} long is too small for a window of {}", {{size}, {window.reach()}});
+  call.graph.require(at_most(0, room + slack), "an input {} long is too small for a window of {}",
+                     {{size}, {window.reach()}});
   if (is_pool && call.flag("ceil_mode")) {
     return minimum(quotient_up(room, window.stride) + 1, quotient_up(size + window.pad, window.stride));
   }
   const Dim positions = quotient(room, window.stride) + 1;
-  return is_pool ? call.graph.sizes->choose(less(room, 0), false, 1 - quotient(0 - room, window.stride), positions) : positions;
+  return is_pool ? call.graph.sizes->choose(less(room, 0), false, 1 - quotient(0 - room, window.stride), positions)
+                 : positions;
 }
 
 /// Works out automatic padding, and returns the output's length.
@@ -105,7 +112,8 @@ struct Convolution {
     const Ref padded = pad_axis(x, 2, window.pad, window.pad_end);
     std::vector<Ref> taps;
     for (int tap = 0; tap < window.kernel; ++tap) {
-      const Ref planes = move_axis(slice(padded, 2, i64{tap} * window.dilation, length, window.stride), 1, padded.rank() - 1);
+      const Ref planes =
+          move_axis(slice(padded, 2, i64{tap} * window.dilation, length, window.stride), 1, padded.rank() - 1);
       taps.push_back(unsqueeze(planes, planes.rank() - 1));
     }
     const int last = x.rank() - 1;
@@ -125,10 +133,16 @@ struct Convolution {
   Ref build(Ref bias) {
     if (windows.size() > 2) return fold_first_axis(bias);
     if (windows.size() == 1) {
-      return pick(Convolution{unsqueeze(x, 2), unsqueeze(weights, 3), {{}, windows[0]}, {1, lengths[0]}, transposed}.build(bias), 2, 0);
+      return pick(
+          Convolution{unsqueeze(x, 2), unsqueeze(weights, 3), {{}, windows[0]}, {1, lengths[0]}, transposed}.build(
+              bias),
+          2, 0);
     }
-    const auto awkward = [](const Window& window) { return window.dilation > 1 || window.stride > kLongestTransposedStride; };
-    if (transposed && (std::ranges::any_of(windows, awkward) || i64{windows[0].stride} * windows[1].stride > kMostPhases)) {
+    const auto awkward = [](const Window& window) {
+      return window.dilation > 1 || window.stride > kLongestTransposedStride;
+    };
+    if (transposed &&
+        (std::ranges::any_of(windows, awkward) || i64{windows[0].stride} * windows[1].stride > kMostPhases)) {
       untranspose(0);
       untranspose(1);
       transposed = false;
@@ -143,26 +157,33 @@ Ref convolve(const Call& call, bool transposed) {
   const Ref x = as_kernel_real(call.input(0, given.rank(), given.rank()));
   const std::vector<i64> shape = call.fixed(call.alike(1).dims());
   const i64 groups = call.count("group", 1);
-  if (shape[0] % groups != 0 || given.count() == 0) invalid("weights of shape {} do not make {} groups", to_text(given.dims()), groups);
+  if (shape[0] % groups != 0 || given.count() == 0)
+    invalid("weights of shape {} do not make {} groups", to_text(given.dims()), groups);
   const std::vector<i64> kernel(shape.begin() + 2, shape.end());
   if (!call.integers("kernel_shape").empty() && call.integers("kernel_shape") != kernel) {
     invalid("its kernel_shape is not that of its weights, {}", to_text(given.dims()));
   }
-  Ref weights = regroup(reshape(as_kernel_real(given), {shape.begin(), shape.end()}), 0, 1, {groups, shape[0] / groups});
+  Ref weights =
+      regroup(reshape(as_kernel_real(given), {shape.begin(), shape.end()}), 0, 1, {groups, shape[0] / groups});
   if (transposed) weights = move_axis(weights, 2, 1);
   const Dim channels = groups * weights.dim(2);
-  call.graph.require_equal(channels, x.dim(1), "the input has {} channels, but the weights are for {}", {{x.dim(1)}, {channels}});
+  call.graph.require_equal(channels, x.dim(1), "the input has {} channels, but the weights are for {}",
+                           {{x.dim(1)}, {channels}});
 
   Convolution convolution{regroup(x, 1, 2, {channels}), weights, read_windows(call, kernel), {}, transposed};
   const std::vector<i64> extras = per_axis(call, "output_padding", kernel.size(), 0);
   const std::vector<i64> asked = call.integers("output_shape");
-  if (!asked.empty() && asked.size() < kernel.size()) invalid("its output_shape has {} numbers, and needs {}", asked.size(), kernel.size());
+  if (!asked.empty() && asked.size() < kernel.size())
+    invalid("its output_shape has {} numbers, and needs {}", asked.size(), kernel.size());
   for (int axis = 0; axis < std::ssize(kernel); ++axis) {
     Window& window = convolution.windows[axis];
     const i64* const length = asked.empty() ? nullptr : &asked[asked.size() - kernel.size() + axis];
-    convolution.lengths.push_back(transposed ? spread(call, window, x.dim(axis + 2), extras[axis], length) : slide(call, window, x.dim(axis + 2), false));
+    convolution.lengths.push_back(transposed ? spread(call, window, x.dim(axis + 2), extras[axis], length)
+                                             : slide(call, window, x.dim(axis + 2), false));
   }
-  const Ref bias = call.has_input(2) ? with_dims(widen(call.alike(2)), {groups * weights.dim(1)}, "its bias is {}, and should be {}") : Ref();
+  const Ref bias = call.has_input(2)
+                       ? with_dims(widen(call.alike(2)), {groups * weights.dim(1)}, "its bias is {}, and should be {}")
+                       : Ref();
   return cast(convolution.build(bias), given.type());
 }
 
@@ -173,13 +194,16 @@ Results fused_convolution(const Call& call) {
 
 const char* pool_obstacle(const onnx::Node& node) {
   const onnx::Attribute* const kernel = node.find("kernel_shape");
-  return kernel != nullptr && kernel->integers.size() > kernels::kMostPoolAxes ? "the engine pools over three axes at most" : nullptr;
+  return kernel != nullptr && kernel->integers.size() > kernels::kMostPoolAxes
+             ? "the engine pools over three axes at most"
+             : nullptr;
 }
 
 /// The result, and the indices if they are wanted.
 std::vector<Ref> pool(const Call& call, Ref x, Pooling pooling) {
   const int rank = static_cast<int>(call.integers("kernel_shape").size()) + 2;
-  if (x.rank() != rank || rank < 3 || rank > kernels::kMostPoolAxes + 2) invalid("it cannot pool {} axes of {}", rank - 2, to_text(x.dims()));
+  if (x.rank() != rank || rank < 3 || rank > kernels::kMostPoolAxes + 2)
+    invalid("it cannot pool {} axes of {}", rank - 2, to_text(x.dims()));
   if (!is_narrow_real(x.type()) && (bytes_of(x.type()) > 1 || pooling != Pooling::kMax)) x = as_kernel_real(x);
   Pool op{read_windows(call, call.integers("kernel_shape")), pooling, call.flag("storage_order")};
   Dims dims{x.dim(0), x.dim(1)};
@@ -206,7 +230,8 @@ Results lp_pool(const Call& call) {
   const Ref x = widen(call.input(0, 3));
   const double p = call.count("p", 2);
   const Ref powers = map(Opcode::kPow, map(Opcode::kAbs, x), scalar(x, p));
-  const Ref sums = kGlobal ? reduce(kernels::Reduction::kSum, powers, axes_between(2, x.rank())) : pool(call, powers, Pooling::kWeighted)[0];
+  const Ref sums = kGlobal ? reduce(kernels::Reduction::kSum, powers, axes_between(2, x.rank()))
+                           : pool(call, powers, Pooling::kWeighted)[0];
   return cast(map(Opcode::kPow, sums, scalar(x, 1 / p)), call.input(0).type());
 }
 

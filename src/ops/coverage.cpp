@@ -13,9 +13,10 @@ namespace {
 const std::unordered_map<std::string_view, const Operator*>& operators() {
   static const auto* const table = [] {
     auto* made = new std::unordered_map<std::string_view, const Operator*>;
-    for (const Family family : {attention_operators(), convolution_operators(), elementwise_operators(), index_operators(),
-                                matrix_operators(), norm_operators(), random_operators(), recurrent_operators(),
-                                reduction_operators(), resample_operators(), shape_operators(), signal_operators()}) {
+    for (const Family family :
+         {attention_operators(), convolution_operators(), elementwise_operators(), index_operators(),
+          matrix_operators(), norm_operators(), random_operators(), recurrent_operators(), reduction_operators(),
+          resample_operators(), shape_operators(), signal_operators()}) {
       for (const Operator& op : family) made->emplace(op.name, &op);
     }
     return made;
@@ -66,7 +67,8 @@ class Judge {
       return verdict->second;
     }
     const auto opset = model_.opsets.find(node.domain);
-    if (node.domain.empty() && opset != model_.opsets.end() && (opset->second < kOldestOpset || opset->second > kNewestOpset)) {
+    if (node.domain.empty() && opset != model_.opsets.end() &&
+        (opset->second < kOldestOpset || opset->second > kNewestOpset)) {
       return format("the engine covers opsets {} to {}, not {}", kOldestOpset, kNewestOpset, opset->second);
     }
     if (is_branch(node)) {
@@ -89,7 +91,8 @@ class Judge {
       if (!tensor.constant) return type_obstacle(tensor.type);
     }
     for (const onnx::Node& node : graph.nodes) {
-      if (std::string reason = obstacle(node, depth); !reason.empty()) return format("{}: {}", origin_of(node).label(), reason);
+      if (std::string reason = obstacle(node, depth); !reason.empty())
+        return format("{}: {}", origin_of(node).label(), reason);
     }
     return {};
   }
@@ -101,8 +104,9 @@ class Judge {
 /// Operators that fold on the host when their inputs are known there.
 bool passes_demand_on(const onnx::Node& node) {
   static const std::unordered_set<std::string_view> kFolded{
-      "Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Concat", "Gather", "Slice", "Split", "Add", "Sub", "Mul", "Div",
-      "Mod", "Neg", "Floor", "Ceil", "Min", "Max", "Equal", "Less", "Greater", "Not", "And", "Or", "Where"};
+      "Identity", "Cast",  "Reshape", "Squeeze", "Unsqueeze", "Concat", "Gather", "Slice", "Split",
+      "Add",      "Sub",   "Mul",     "Div",     "Mod",       "Neg",    "Floor",  "Ceil",  "Min",
+      "Max",      "Equal", "Less",    "Greater", "Not",       "And",    "Or",     "Where"};
   return node.domain.empty() && kFolded.contains(node.type);
 }
 
@@ -121,18 +125,22 @@ void pass_on(const Demands& known, const std::string& from, Demands& demands, co
 void find_demands(const onnx::Model& model, const onnx::Graph& graph, Demands& demands, int& calls, int depth = 0) {
   for (const onnx::Node& node : std::views::reverse(graph.nodes)) {
     const auto follow = [&](const onnx::Graph& inner, Demands& own) {
-      for (std::size_t i = 0; i < std::min(node.outputs.size(), inner.outputs.size()); ++i) pass_on(demands, node.outputs[i], own, inner.outputs[i].name);
+      for (std::size_t i = 0; i < std::min(node.outputs.size(), inner.outputs.size()); ++i)
+        pass_on(demands, node.outputs[i], own, inner.outputs[i].name);
       find_demands(model, inner, own, calls, depth + 1);
-      for (std::size_t i = 0; i < std::min(node.inputs.size(), inner.inputs.size()); ++i) pass_on(own, inner.inputs[i].name, demands, node.inputs[i]);
+      for (std::size_t i = 0; i < std::min(node.inputs.size(), inner.inputs.size()); ++i)
+        pass_on(own, inner.inputs[i].name, demands, node.inputs[i]);
     };
     for (const onnx::Attribute& attribute : node.attributes) {
       for (const onnx::Graph& inner : attribute.graphs) follow(inner, demands);
     }
     const auto function = model.functions.find(function_key(node));
-    if (Demands own; function != model.functions.end() && depth < 100 && --calls >= 0) follow(function->second.body, own);
+    if (Demands own; function != model.functions.end() && depth < 100 && --calls >= 0)
+      follow(function->second.body, own);
     const Operator* const op = find_operator(node);
     const unsigned direct = is_branch(node) ? 1 : op != nullptr ? op->host_inputs : 0;
-    const bool passes = passes_demand_on(node) && std::ranges::any_of(node.outputs, [&](const auto& name) { return demands.contains(name); });
+    const bool passes = passes_demand_on(node) &&
+                        std::ranges::any_of(node.outputs, [&](const auto& name) { return demands.contains(name); });
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i].empty()) continue;
       if (i < 8 && (direct >> i & 1U) != 0) demands[node.inputs[i]] = true;
@@ -181,7 +189,8 @@ std::vector<Uncovered> find_uncovered(const onnx::Model& model) {
     }
     if (!reason.empty()) found.push_back({origin_of(node).identifier(), node.type, std::move(reason)});
   }
-  for (const auto& [ports, noun] : {std::pair(&model.graph.inputs, "input"), std::pair(&model.graph.outputs, "output")}) {
+  for (const auto& [ports, noun] :
+       {std::pair(&model.graph.inputs, "input"), std::pair(&model.graph.outputs, "output")}) {
     for (const onnx::Declaration& port : *ports) {
       if (!onnx::is_covered_type(port.type)) found.push_back({port.name, noun, type_obstacle(port.type)});
     }
@@ -190,9 +199,24 @@ std::vector<Uncovered> find_uncovered(const onnx::Model& model) {
 }
 
 std::vector<const onnx::Node*> find_nodes_that_may_lack_types(const onnx::Model& model) {
-  static const std::unordered_set<std::string_view> kNarrowOnly{
-      "Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool", "LRN", "InstanceNormalization", "GroupNormalization",
-      "Resize", "Upsample", "GridSample", "RoiAlign", "DFT", "STFT", "RNN", "LSTM", "GRU", "Attention"};
+  static const std::unordered_set<std::string_view> kNarrowOnly{"Conv",
+                                                                "ConvTranspose",
+                                                                "MaxPool",
+                                                                "AveragePool",
+                                                                "LpPool",
+                                                                "LRN",
+                                                                "InstanceNormalization",
+                                                                "GroupNormalization",
+                                                                "Resize",
+                                                                "Upsample",
+                                                                "GridSample",
+                                                                "RoiAlign",
+                                                                "DFT",
+                                                                "STFT",
+                                                                "RNN",
+                                                                "LSTM",
+                                                                "GRU",
+                                                                "Attention"};
   std::vector<const onnx::Node*> nodes;
   const auto number = static_cast<std::int32_t>(Type::kDouble);
   bool found = std::ranges::count(model.graph.inputs, number, &onnx::Declaration::type) > 0;
@@ -209,7 +233,8 @@ std::vector<const onnx::Node*> find_nodes_that_may_lack_types(const onnx::Model&
 std::size_t count_convolutions(const onnx::Model& model) {
   std::size_t count = 0;
   for_each_graph(model, [&](const onnx::Graph& graph) {
-    count += std::ranges::count_if(graph.nodes, [](const onnx::Node& node) { return node.type == "Conv" || node.type == "ConvTranspose"; });
+    count += std::ranges::count_if(
+        graph.nodes, [](const onnx::Node& node) { return node.type == "Conv" || node.type == "ConvTranspose"; });
   });
   return count;
 }
@@ -244,7 +269,8 @@ std::vector<bool> find_host_inputs(const onnx::Model& model) {
 void check_windows(const onnx::Model& model) {
   for_each_graph(model, [](const onnx::Graph& graph) {
     for (const onnx::Node& node : graph.nodes) {
-      const bool slides = node.type.find("Conv") != std::string::npos || node.type.ends_with("Pool") || node.type == "MaxUnpool";
+      const bool slides =
+          node.type.find("Conv") != std::string::npos || node.type.ends_with("Pool") || node.type == "MaxUnpool";
       if (!slides || (!node.domain.empty() && node.domain != "com.microsoft")) continue;
       for (const onnx::Attribute& attribute : node.attributes) {
         const std::string& name = attribute.name;
@@ -252,7 +278,8 @@ void check_windows(const onnx::Model& model) {
         if (!positive && name != "pads" && name != "output_padding") continue;
         for (const i64 value : attribute.integers) {
           if (value >= (positive ? 1 : -kLargestAttribute) && value <= kLargestAttribute) continue;
-          invalid("{}: its '{}' has {}, and takes {} to {}", origin_of(node).label(), name, value, positive ? 1 : 0, kLargestAttribute);
+          invalid("{}: its '{}' has {}, and takes {} to {}", origin_of(node).label(), name, value, positive ? 1 : 0,
+                  kLargestAttribute);
         }
       }
     }

@@ -68,14 +68,18 @@ Results power(const Call& call) {
   const auto exponent = y.count() == 1 && y.rank() <= x.rank() ? uniform_number(y) : std::nullopt;
   if (exponent == 2) return x * x;
   if (exponent == 3) return x * x * x;
-  if (x.type() == y.type() || (!is_real(x.type()) && !is_real(y.type()))) return map(Opcode::kPow, x, cast(y, x.type()));
+  if (x.type() == y.type() || (!is_real(x.type()) && !is_real(y.type())))
+    return map(Opcode::kPow, x, cast(y, x.type()));
   const Type wide = is_narrow_real(x.type()) && y.type() != Type::kDouble ? Type::kFloat : Type::kDouble;
   return cast(map(Opcode::kPow, cast(x, wide), cast(y, wide)), x.type());
 }
 
 Results clip(const Call& call) {
   Ref x = call.input(0);
-  const double largest = x.type() == Type::kDouble ? DBL_MAX : x.type() == Type::kHalf ? kLargestHalf : x.type() == Type::kFloat ? FLT_MAX : 0x1.FEp127;
+  const double largest = x.type() == Type::kDouble  ? DBL_MAX
+                         : x.type() == Type::kHalf  ? kLargestHalf
+                         : x.type() == Type::kFloat ? FLT_MAX
+                                                    : 0x1.FEp127;
   const auto bound = [&](const char* name, std::size_t index, double limit) {
     if (call.has_input(index)) return reshape(with_dims(call.input(index), Dims(call.input(index).rank(), 1)), {});
     if (call.find(name) != nullptr) return scalar(x, std::clamp<double>(call.real(name, 0), -largest, largest));
@@ -98,7 +102,8 @@ Results shrink(const Call& call) {
   const Ref x = cast(call.input(0), call.input(0).type() == Type::kDouble ? Type::kDouble : Type::kFloat);
   const double bias = call.real("bias", 0);
   const double lambda = call.real("lambd", 0.5F);
-  return cast(where(below(x, -lambda), x + bias, where(above(x, lambda), x + -bias, scalar(x, 0))), call.input(0).type());
+  return cast(where(below(x, -lambda), x + bias, where(above(x, lambda), x + -bias, scalar(x, 0))),
+              call.input(0).type());
 }
 
 constexpr std::array<std::string_view, 6> kActivations{"Relu", "Tanh", "Sigmoid", "LeakyRelu", "Clip", "HardSigmoid"};

@@ -28,16 +28,21 @@ struct Scope {
 class Importer {
  public:
   Importer(const onnx::Model& model, const std::vector<Example>* examples)
-      : model_(model), examples_(examples), result_{std::make_unique<Graph>(examples != nullptr)}, graph_(*result_.graph) {}
+      : model_(model),
+        examples_(examples),
+        result_{std::make_unique<Graph>(examples != nullptr)},
+        graph_(*result_.graph) {}
 
   Imported run(const std::vector<bool>& on_host) {
     Scope scope{.opsets = &model_.opsets};
-    for (std::size_t i = 0; i < model_.graph.inputs.size(); ++i) scope.values[model_.graph.inputs[i].name] = input(i, on_host[i]);
+    for (std::size_t i = 0; i < model_.graph.inputs.size(); ++i)
+      scope.values[model_.graph.inputs[i].name] = input(i, on_host[i]);
     graph_.outputs = body(model_.graph, scope);
     for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
       const onnx::Declaration& declared = model_.graph.outputs[i];
       if (checked_type(declared.type) == graph_.outputs[i].type()) continue;
-      invalid("output '{}' is declared as {}, and computed as {}", declared.name, name_of(checked_type(declared.type)), name_of(graph_.outputs[i].type()));
+      invalid("output '{}' is declared as {}, and computed as {}", declared.name, name_of(checked_type(declared.type)),
+              name_of(graph_.outputs[i].type()));
     }
     graph_.origin = -1;
     graph_.sweep();
@@ -63,16 +68,20 @@ class Importer {
       const bool open = !declared.ranked || declared.dims[axis] < 0;
       if (open && on_host && example == nullptr) throw NeedsInputs();
       const i64 hint = example != nullptr ? example->dims[axis] : 1;
-      dims.push_back(!open ? declared.dims[axis] : on_host ? hint : open_dim(declared.ranked ? declared.dim_names[axis] : "", hint));
+      dims.push_back(!open     ? declared.dims[axis]
+                     : on_host ? hint
+                               : open_dim(declared.ranked ? declared.dim_names[axis] : "", hint));
     }
     const Type type = checked_type(declared.type);
     const Ref value = graph_.add_input({type, dims});
     Dims& elements = result_.elements.emplace_back();
     if (!on_host) return value;
-    if (value.count().value() > kMostFolded) invalid("input '{}' has {} parameters, above {}", declared.name, value.count().value(), kMostFolded);
+    if (value.count().value() > kMostFolded)
+      invalid("input '{}' has {} parameters, above {}", declared.name, value.count().value(), kMostFolded);
     const bool truth = type == Type::kBool;
     for (i64 i = 0; i < value.count().value(); ++i) {
-      elements.push_back(graph_.sizes->add_symbol(truth ? 0 : -1e19, truth ? 1 : 1e19, example != nullptr ? example->elements[i] : 0));
+      elements.push_back(
+          graph_.sizes->add_symbol(truth ? 0 : -1e19, truth ? 1 : 1e19, example != nullptr ? example->elements[i] : 0));
     }
     return host_inputs_.emplace_back(graph_.add_literal({type, dims}, elements));
   }
@@ -107,7 +116,8 @@ class Importer {
     }
     std::vector<Ref> outputs;
     for (const onnx::Declaration& output : proto.outputs) {
-      if (!outputs.emplace_back(look_up(scope, output.name)) && scope.function == nullptr) invalid("an output has no name");
+      if (!outputs.emplace_back(look_up(scope, output.name)) && scope.function == nullptr)
+        invalid("an output has no name");
     }
     return outputs;
   }
@@ -125,7 +135,8 @@ class Importer {
     std::vector<const onnx::Attribute*> attributes;
     for (const onnx::Attribute& attribute : node.attributes) attributes.push_back(resolve(attribute, scope));
     const auto opset = scope.opsets->find(node.domain);
-    const Call call(graph_, node, std::move(attributes), std::move(inputs), opset != scope.opsets->end() ? opset->second : 0);
+    const Call call(graph_, node, std::move(attributes), std::move(inputs),
+                    opset != scope.opsets->end() ? opset->second : 0);
 
     const int stage = graph_.stage;
     std::vector<Ref> results;
@@ -152,7 +163,8 @@ class Importer {
     onnx::Opsets opsets = function.opsets;
     opsets.insert(scope.opsets->begin(), scope.opsets->end());
     Scope inner{nullptr, &opsets, &call, &function, scope.depth + 1};
-    for (std::size_t i = 0; i < function.body.inputs.size(); ++i) inner.values[function.body.inputs[i].name] = call.optional(i);
+    for (std::size_t i = 0; i < function.body.inputs.size(); ++i)
+      inner.values[function.body.inputs[i].name] = call.optional(i);
     return body(function.body, inner);
   }
 
@@ -178,10 +190,12 @@ class Importer {
     graph_.origin = origin;
     if (results.size() != others.size()) invalid("its branches have {} and {} outputs", results.size(), others.size());
     for (std::size_t i = 0; i < results.size(); ++i) {
-      if (!results[i] || !others[i] || results[i].type() != others[i].type()) invalid("its branches give different types");
+      if (!results[i] || !others[i] || results[i].type() != others[i].type())
+        invalid("its branches give different types");
       if (results[i].rank() != others[i].rank()) uncovered("data chooses between branches that give different ranks");
       Dims dims;
-      for (int axis = 0; axis < results[i].rank(); ++axis) dims.push_back(select(condition, results[i].dim(axis), others[i].dim(axis)));
+      for (int axis = 0; axis < results[i].rank(); ++axis)
+        dims.push_back(select(condition, results[i].dim(axis), others[i].dim(axis)));
       results[i] = graph_.add(Choose{condition}, {results[i], others[i]}, results[i].type(), std::move(dims));
     }
     return results;
@@ -204,7 +218,8 @@ class Importer {
 bool imports_with(const onnx::Model& model, const std::vector<bool>& on_host, i64 size) {
   std::vector<Example> examples;
   for (const onnx::Declaration& input : model.graph.inputs) {
-    const i64 element = onnx::is_covered_type(input.type) ? kernels::cast(size, Type::kInt64, static_cast<Type>(input.type)) : 0;
+    const i64 element =
+        onnx::is_covered_type(input.type) ? kernels::cast(size, Type::kInt64, static_cast<Type>(input.type)) : 0;
     examples.push_back({input.dims, std::vector<i64>(kMostFolded, element)});
     std::ranges::replace(examples.back().dims, -1, size);
   }
@@ -217,7 +232,8 @@ bool imports_with(const onnx::Model& model, const std::vector<bool>& on_host, i6
 
 }  // namespace
 
-Imported import_model(const onnx::Model& model, const std::vector<bool>& on_host, const std::vector<Example>* examples) {
+Imported import_model(const onnx::Model& model, const std::vector<bool>& on_host,
+                      const std::vector<Example>* examples) {
   try {
     return Importer(model, examples).run(on_host);
   } catch (const NodeError& error) {

@@ -19,7 +19,8 @@ Results gather_each(const Call& call) {
 }
 
 Results scatter_each(const Call& call) {
-  return scatter_elements(call.input(0, 1), call.index_input(1), call.alike(2), call.axis(call.input(0).rank(), 0), merge_of(call));
+  return scatter_elements(call.input(0, 1), call.index_input(1), call.alike(2), call.axis(call.input(0).rank(), 0),
+                          merge_of(call));
 }
 
 /// GatherND, or ScatterND if there are updates.
@@ -30,12 +31,14 @@ Ref index_tuples(const Call& call, Ref updates) {
   const int listed = tuples.rank() - 1;
   if (batch < 0 || batch > listed) invalid("its indices have rank {}, with {} batch dimensions", tuples.rank(), batch);
   const i64 depth = call.graph.sizes->fix(tuples.dim(-1));
-  if (depth > table.rank() - batch) invalid("its indices have {} coordinates, for data of rank {}", depth, table.rank() - batch);
+  if (depth > table.rank() - batch)
+    invalid("its indices have {} coordinates, for data of rank {}", depth, table.rank() - batch);
   const auto rest = static_cast<int>(batch + depth);
 
   Index op{axes_between(static_cast<int>(batch), rest), axes_between(0, static_cast<int>(batch))};
   for (const int axis : op.follows) {
-    call.graph.require_equal(table.dim(axis), tuples.dim(axis), "the batches of {} and {} differ", {table.dims(), tuples.dims()});
+    call.graph.require_equal(table.dim(axis), tuples.dim(axis), "the batches of {} and {} differ",
+                             {table.dims(), tuples.dims()});
   }
   op.follows.resize(listed, -1);
   Dims dims(tuples.dims().begin(), tuples.dims().end() - 1);
@@ -48,7 +51,9 @@ Ref index_tuples(const Call& call, Ref updates) {
   const Ref spread = broadcast_to(regroup(tuples, listed, listed, Dims(table.rank() - rest, 1)), full);
   if (!updates) return call.graph.add(std::move(op), {table, spread}, table.type(), std::move(dims));
   op.scatter = merge_of(call);
-  return call.graph.add(std::move(op), {table, spread, with_dims(updates, dims, "its updates are {}, and should be {}")}, table.type(), table.dims());
+  return call.graph.add(std::move(op),
+                        {table, spread, with_dims(updates, dims, "its updates are {}, and should be {}")}, table.type(),
+                        table.dims());
 }
 
 Results one_hot(const Call& call) {
@@ -58,7 +63,8 @@ Results one_hot(const Call& call) {
   const int axis = call.axis(rank, -1);
   const Ref given = unsqueeze(cast(call.input(0), Type::kInt64), axis);
   const Ref place = where(map(Opcode::kLess, given, scalar(given, 0)), given + integer(call.graph, depth), given);
-  return where(map(Opcode::kEqual, place, indices(call.graph, depth, rank - 1 - axis)), pick(values, 0, 1), pick(values, 0, 0));
+  return where(map(Opcode::kEqual, place, indices(call.graph, depth, rank - 1 - axis)), pick(values, 0, 1),
+               pick(values, 0, 0));
 }
 
 /// The coordinates of flat places in a tensor of those dimensions.
@@ -90,8 +96,11 @@ Results suppress(const Call& call) {
   const Ref scores = cast(as_kernel_real(call.input(1, 3, 3)), Type::kFloat);
   const Ref boxes = with_dims(cast(as_kernel_real(call.input(0)), Type::kFloat), {scores.dim(0), scores.dim(2), 4},
                               "its boxes are {}, and its scores need {}");
-  const auto real = [&](std::size_t index) { return call.has_input(index) ? call.host_scalar(index, Type::kFloat) : 0; };
-  const Suppress op{call.has_input(2) ? call.host_scalar(2) : 0, real(3), real(4), call.has_input(4), call.flag("center_point_box")};
+  const auto real = [&](std::size_t index) {
+    return call.has_input(index) ? call.host_scalar(index, Type::kFloat) : 0;
+  };
+  const Suppress op{call.has_input(2) ? call.host_scalar(2) : 0, real(3), real(4), call.has_input(4),
+                    call.flag("center_point_box")};
   const Ref order = graph.add(Sort{true}, {scores}, Type::kInt64, scores.dims());
   const Ref kept = graph.add(op, {boxes, scores, order}, Type::kBool, scores.dims());
   const Ref places = unsqueeze(places_of(merge_axes(kept, 0, 3)), 1);
@@ -103,9 +112,11 @@ Results suppress(const Call& call) {
 Results reverse_sequences(const Call& call) {
   const Ref x = call.input(0, 2);
   const int time = checked_axis(call.integer("time_axis", 0), 2);
-  const Ref lengths = regroup(with_dims(cast(call.index_input(1), Type::kInt64), {x.dim(1 - time)}), 1, 1, Dims(x.rank() - 2 + time, 1));
+  const Ref lengths = regroup(with_dims(cast(call.index_input(1), Type::kInt64), {x.dim(1 - time)}), 1, 1,
+                              Dims(x.rank() - 2 + time, 1));
   const Ref step = indices(call.graph, x.dim(time), x.rank() - 1 - time);
-  return gather_elements(x, broadcast_to(where(map(Opcode::kLess, step, lengths), lengths - step + -1.0, step), x.dims()), time);
+  return gather_elements(
+      x, broadcast_to(where(map(Opcode::kLess, step, lengths), lengths - step + -1.0, step), x.dims()), time);
 }
 
 Results scatter_into_cache(const Call& call) {
@@ -114,7 +125,8 @@ Results scatter_into_cache(const Call& call) {
   const int axis = call.axis(cache.rank(), -2);
   Ref places = indices(call.graph, update.dim(axis), cache.rank() - 1 - axis);
   if (call.has_input(2)) places = places + along_channels(cast(call.index_input(2), Type::kInt64), cache.rank() + 1);
-  if (call.choice("mode", {"linear", "circular"}) == 1) places = map(Opcode::kMod, places, integer(call.graph, cache.dim(axis)));
+  if (call.choice("mode", {"linear", "circular"}) == 1)
+    places = map(Opcode::kMod, places, integer(call.graph, cache.dim(axis)));
   return scatter_elements(cache, broadcast_to(places, update.dims()), update, axis);
 }
 

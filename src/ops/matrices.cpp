@@ -12,7 +12,8 @@ Ref flipped_if(bool flips, Ref x) {
 }
 
 Ref gemm(const Call& call) {
-  const Ref y = matmul(flipped_if(call.flag("transA"), call.input(0, 2, 2)), flipped_if(call.flag("transB"), call.input(1, 2, 2))) *
+  const Ref y = matmul(flipped_if(call.flag("transA"), call.input(0, 2, 2)),
+                       flipped_if(call.flag("transB"), call.input(1, 2, 2))) *
                 call.real("alpha", 1);
   const float beta = call.real("beta", 1);
   return call.has_input(2) && beta != 0 ? y + broadcast_to(call.input(2) * beta, y.dims()) : y;
@@ -78,7 +79,8 @@ Labelled contract(Labelled a, Labelled b, const std::string& kept) {
   std::string rows;
   std::string summed;
   std::string columns;
-  for (const char letter : a.letters) (!b.has(letter) ? rows : kept.find(letter) != std::string::npos ? batch : summed) += letter;
+  for (const char letter : a.letters)
+    (!b.has(letter) ? rows : kept.find(letter) != std::string::npos ? batch : summed) += letter;
   std::ranges::copy_if(b.letters, std::back_inserter(columns), [&](char letter) { return !a.has(letter); });
   for (const char letter : summed) {
     const Dim size = broadcast_dims(a.value.graph(), {a.value.dim(a.axis(letter))}, {b.value.dim(b.axis(letter))})[0];
@@ -98,7 +100,8 @@ Labelled contract(Labelled a, Labelled b, const std::string& kept) {
   const Ref right = b.ordered(batch + summed + columns);
   Dims inner(left.dims().begin() + first, left.dims().end() - std::ssize(summed));
   inner.insert(inner.end(), right.dims().end() - std::ssize(columns), right.dims().end());
-  return {regroup(matmul(as_matrices(left, rows.size()), as_matrices(right, summed.size())), first, first + 2, inner), batch + rows + columns};
+  return {regroup(matmul(as_matrices(left, rows.size()), as_matrices(right, summed.size())), first, first + 2, inner),
+          batch + rows + columns};
 }
 
 Results einsum(const Call& call) {
@@ -108,7 +111,9 @@ Results einsum(const Call& call) {
   std::erase(equation, ' ');
   const std::size_t arrow = equation.find("->");
   const auto refuse = [&] { invalid("its equation '{}' does not fit its inputs", given->texts.front()); };
-  const auto is_label = [](char letter) { return letter > 0 && (letter <= kernels::kMostAxes || std::isalpha(letter) != 0); };
+  const auto is_label = [](char letter) {
+    return letter > 0 && (letter <= kernels::kMostAxes || std::isalpha(letter) != 0);
+  };
 
   std::vector<Labelled> operands;
   std::string all;
@@ -122,7 +127,8 @@ Results einsum(const Call& call) {
     const int own = term.find("...") != std::string::npos ? x.rank() + 3 - static_cast<int>(term.size()) : 0;
     ellipsis_rank = std::max(ellipsis_rank, own);
     Labelled& operand = operands.emplace_back(Labelled{x, spelt_out(term, own)});
-    if (std::cmp_not_equal(operand.letters.size(), x.rank()) || !std::ranges::all_of(operand.letters, is_label)) refuse();
+    if (std::cmp_not_equal(operand.letters.size(), x.rank()) || !std::ranges::all_of(operand.letters, is_label))
+      refuse();
     all += operand.letters;
     operand.take_diagonals();
   }
@@ -130,7 +136,9 @@ Results einsum(const Call& call) {
   for (char letter = 'A'; arrow == std::string::npos && letter <= 'z'; ++letter) {
     if (std::ranges::count(all, letter) == 1) output += letter;
   }
-  const auto fits = [&](char letter) { return std::ranges::count(output, letter) == 1 && std::ranges::count(all, letter) > 0; };
+  const auto fits = [&](char letter) {
+    return std::ranges::count(output, letter) == 1 && std::ranges::count(all, letter) > 0;
+  };
   if (!rest.empty() || !std::ranges::all_of(output, fits)) refuse();
 
   Labelled result = operands.front();

@@ -69,7 +69,9 @@ const char* batch_norm_obstacle(const onnx::Node& node) {
 Ref group_norm(Ref x, i64 groups, Ref gains, Ref biases, float epsilon) {
   Ref image = regroup(as_kernel_real(x), 1, 2, gains.dims());  // the kernel needs the channels as a number
   image = x.rank() < 4 ? regroup(image, 2, 2, Dims(4 - x.rank(), 1)) : merge_axes(image, 2, x.rank() - 1);
-  const Ref made = x.graph().add(GroupNorm{groups, epsilon}, {image, cast(gains, Type::kFloat), cast(biases, Type::kFloat)}, image.type(), image.dims());
+  const Ref made =
+      x.graph().add(GroupNorm{groups, epsilon}, {image, cast(gains, Type::kFloat), cast(biases, Type::kFloat)},
+                    image.type(), image.dims());
   return cast(reshape(made, x.dims()), x.type());
 }
 
@@ -90,8 +92,8 @@ Results instance_norm(const Call& call) {
   const bool grouped = whole.rank() >= 3 && call.graph.sizes->same(whole.dim(0), x.dim(0)) && whole.dim(1).known() &&
                        whole.dim(1).value() % groups == 0 && whole.dim(1) != 0;
   const i64 channels = grouped ? whole.dim(1).value() : groups;
-  return reshape(group_norm(grouped ? whole : x, groups, for_each_channel(gains, channels), for_each_channel(biases, channels),
-                            call.real("epsilon", 1e-5F)),
+  return reshape(group_norm(grouped ? whole : x, groups, for_each_channel(gains, channels),
+                            for_each_channel(biases, channels), call.real("epsilon", 1e-5F)),
                  x.dims());
 }
 
@@ -111,16 +113,20 @@ Results grouped_norm(const Call& call) {
 std::vector<Ref> layer_norm(RowNorm norm, Ref x, int first, Ref gain, Ref bias, float epsilon) {
   const Axes axes = axes_between(first, x.rank());
   const Ref wide = widen(x);
-  const Ref inverse = inverse_root((norm == RowNorm::kStandardise ? variance_of(x, axes) : mean_of(wide * wide, axes)) + epsilon);
-  Ref y = x.type() != Type::kDouble ? normalise(norm, x, first, epsilon) : (norm == RowNorm::kStandardise ? x - mean_of(x, axes) : x) * inverse;
+  const Ref inverse =
+      inverse_root((norm == RowNorm::kStandardise ? variance_of(x, axes) : mean_of(wide * wide, axes)) + epsilon);
+  Ref y = x.type() != Type::kDouble ? normalise(norm, x, first, epsilon)
+                                    : (norm == RowNorm::kStandardise ? x - mean_of(x, axes) : x) * inverse;
   y = cast(y, gain.type()) * broadcast_to(gain, x.dims());
-  return {bias ? y + broadcast_to(bias, x.dims()) : y, cast(mean_of(x, axes), Type::kFloat), cast(inverse, Type::kFloat)};
+  return {bias ? y + broadcast_to(bias, x.dims()) : y, cast(mean_of(x, axes), Type::kFloat),
+          cast(inverse, Type::kFloat)};
 }
 
 template <RowNorm kNorm>
 Results plain_layer_norm(const Call& call) {
   const Ref x = real_input(call, 1);
-  std::vector<Ref> results = layer_norm(kNorm, x, call.axis(x.rank(), -1), call.input(1), call.optional(2), call.real("epsilon", 1e-5F));
+  std::vector<Ref> results =
+      layer_norm(kNorm, x, call.axis(x.rank(), -1), call.input(1), call.optional(2), call.real("epsilon", 1e-5F));
   if (kNorm == RowNorm::kRootMeanSquare) results.erase(results.begin() + 1);
   return Results(std::move(results));
 }
@@ -131,7 +137,8 @@ Results skip_layer_norm(const Call& call) {
   Ref sum = real_input(call, 1);
   if (const Ref bias = call.optional(kShifts ? 4 : 3)) sum = sum + bias;
   sum = sum + call.input(1);
-  std::vector<Ref> results = layer_norm(kNorm, sum, sum.rank() - 1, call.input(2), kShifts ? call.optional(3) : Ref(), call.real("epsilon", 1e-12F));
+  std::vector<Ref> results = layer_norm(kNorm, sum, sum.rank() - 1, call.input(2), kShifts ? call.optional(3) : Ref(),
+                                        call.real("epsilon", 1e-12F));
   results.push_back(sum);
   return Results(std::move(results));
 }
@@ -141,9 +148,11 @@ Results embed_layer_norm(const Call& call) {
   const Ref places = call.has_input(8) ? call.index_input(8) : indices(call.graph, words.dim(1));
   Ref sum = gather(call.input(2, 2, 2), words, 0) + gather(call.input(3, 2, 2), places, 0);
   if (call.has_input(1) && call.has_input(4)) sum = sum + gather(call.input(4, 2, 2), call.index_input(1), 0);
-  const Ref mask = call.has_input(7) ? with_dims(call.index_input(7), words.dims()) : filled(call.graph, Type::kInt32, 0, words.dims());
+  const Ref mask = call.has_input(7) ? with_dims(call.index_input(7), words.dims())
+                                     : filled(call.graph, Type::kInt32, 0, words.dims());
   const Ref lengths = reduce(Reduction::kSum, cast(map(Opcode::kEqual, mask, scalar(mask, 1)), Type::kInt32), {1});
-  return {layer_norm(RowNorm::kStandardise, sum, 2, call.input(5), call.input(6), call.real("epsilon", 1e-12F))[0], pick(lengths, 1, 0), sum};
+  return {layer_norm(RowNorm::kStandardise, sum, 2, call.input(5), call.input(6), call.real("epsilon", 1e-12F))[0],
+          pick(lengths, 1, 0), sum};
 }
 
 template <RowNorm kNorm>
@@ -161,14 +170,16 @@ Results lp_norm(const Call& call) {
   const Ref x = real_input(call, 1);
   const i64 p = call.integer("p", 2);
   if (p != 1 && p != 2) invalid("its p is {}, and must be 1 or 2", p);
-  Ref size = reduce(p == 1 ? Reduction::kSumMagnitudes : Reduction::kSumSquares, x, {call.axis(x.rank(), -1)}, widen(scalar(x, 0)).type());
+  Ref size = reduce(p == 1 ? Reduction::kSumMagnitudes : Reduction::kSumSquares, x, {call.axis(x.rank(), -1)},
+                    widen(scalar(x, 0)).type());
   if (p == 2) size = map(Opcode::kSqrt, size);
   return cast(where(map(Opcode::kEqual, size, scalar(size, 0)), size, widen(x) / size), x.type());
 }
 
 Results mean_variance_norm(const Call& call) {
   const Ref x = real_input(call, 1);
-  const Axes axes = checked_axes(call.find("axes") != nullptr ? call.integers("axes") : std::vector<i64>{0, 2, 3}, x.rank());
+  const Axes axes =
+      checked_axes(call.find("axes") != nullptr ? call.integers("axes") : std::vector<i64>{0, 2, 3}, x.rank());
   return cast((widen(x) - mean_of(x, axes)) / (map(Opcode::kSqrt, variance_of(x, axes)) + 1e-9), x.type());
 }
 
@@ -178,7 +189,8 @@ Results local_response_norm(const Call& call) {
   const Ref squares = unsqueeze(merge_axes(x * x, 2, x.rank()), 1);
   const Pool window{{{size, 1, 1, (size - 1) / 2, size / 2}, {}}, kernels::Pooling::kPaddedMean};
   const Ref means = reshape(call.graph.add(window, {squares}, Type::kFloat, squares.dims()), x.dims());
-  const Ref damping = map(Opcode::kPow, means * call.real("alpha", 1e-4F) + call.real("bias", 1), scalar(x, -call.real("beta", 0.75F)));
+  const Ref damping =
+      map(Opcode::kPow, means * call.real("alpha", 1e-4F) + call.real("bias", 1), scalar(x, -call.real("beta", 0.75F)));
   return cast(x * damping, call.input(0).type());
 }
 

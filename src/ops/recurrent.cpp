@@ -66,32 +66,41 @@ Results recur(const Call& call, Cell cell, i64 gates, const std::vector<std::str
   const Dim width = gates * units;
   const Ref input_weights = with_dims(floats(call.alike(1, 3, 3)), {directions, width, call.input(1, 3, 3).dim(2)});
   const Ref weights = with_dims(floats(call.alike(2)), {directions, width, units});
-  const Ref biases = call.has_input(3) ? with_dims(floats(call.alike(3)), {directions, 2 * width}) : filled(graph, Type::kFloat, 0, {directions, 2 * width});
+  const Ref biases = call.has_input(3) ? with_dims(floats(call.alike(3)), {directions, 2 * width})
+                                       : filled(graph, Type::kFloat, 0, {directions, 2 * width});
 
   Ref outer_bias = slice(biases, 1, width, width);
-  Ref extras = cell == Cell::kLstm && call.has_input(7) ? with_dims(floats(call.alike(7)), {directions, 3 * units}) : Ref();
+  Ref extras =
+      cell == Cell::kLstm && call.has_input(7) ? with_dims(floats(call.alike(7)), {directions, 3 * units}) : Ref();
   if (cell == Cell::kGru || cell == Cell::kGruGates) {
     extras = slice(outer_bias, 1, 2 * units, units);
     outer_bias = pad_axis(slice(outer_bias, 1, 0, 2 * units), 1, 0, units);
   }
-  const Ref inputs = matmul(x, transpose(merge_axes(input_weights, 0, 2), {1, 0})) + merge_axes(slice(biases, 1, 0, width) + outer_bias, 0, 2);
+  const Ref inputs = matmul(x, transpose(merge_axes(input_weights, 0, 2), {1, 0})) +
+                     merge_axes(slice(biases, 1, 0, width) + outer_bias, 0, 2);
   const Dims state{directions, x.dim(1), units};
   const auto initial = [&](std::size_t index) {
-    return call.has_input(index) ? with_dims(swapped(floats(call.alike(index, 3, 3))), state) : filled(graph, Type::kFloat, 0, state);
+    return call.has_input(index) ? with_dims(swapped(floats(call.alike(index, 3, 3))), state)
+                                 : filled(graph, Type::kFloat, 0, state);
   };
   const Ref lengths = call.has_input(4) ? with_dims(cast(call.index_input(4), Type::kInt32), {x.dim(1)}) : Ref();
-  const Recurrent op{cell, read_curves(call, usual_curves, static_cast<int>(directions)), call.real("clip", INFINITY), direction == 1, call.flag("input_forget")};
-  const std::vector<Ref> made =
-      graph.add_node(op, {inputs, weights, extras, lengths, initial(5), cell == Cell::kLstm ? initial(6) : Ref()},
-                     {{Type::kFloat, {x.dim(0), x.dim(1), directions, units}}, {Type::kFloat, state}, {Type::kFloat, state}});
+  const Recurrent op{cell, read_curves(call, usual_curves, static_cast<int>(directions)), call.real("clip", INFINITY),
+                     direction == 1, call.flag("input_forget")};
+  const std::vector<Ref> made = graph.add_node(
+      op, {inputs, weights, extras, lengths, initial(5), cell == Cell::kLstm ? initial(6) : Ref()},
+      {{Type::kFloat, {x.dim(0), x.dim(1), directions, units}}, {Type::kFloat, state}, {Type::kFloat, state}});
   const Type type = call.input(0).type();
-  return {move_axis(cast(made[0], type), 1, batch_first ? 0 : 2), swapped(cast(made[1], type)), cell == Cell::kLstm ? swapped(cast(made[2], type)) : Ref()};
+  return {move_axis(cast(made[0], type), 1, batch_first ? 0 : 2), swapped(cast(made[1], type)),
+          cell == Cell::kLstm ? swapped(cast(made[2], type)) : Ref()};
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"RNN", [](const Call& call) { return recur(call, Cell::kPlain, 1, {"tanh"}); }},
     {"LSTM", [](const Call& call) { return recur(call, Cell::kLstm, 4, {"sigmoid", "tanh", "tanh"}); }},
-    {"GRU", [](const Call& call) { return recur(call, call.flag("linear_before_reset") ? Cell::kGru : Cell::kGruGates, 3, {"sigmoid", "tanh"}); }},
+    {"GRU",
+     [](const Call& call) {
+       return recur(call, call.flag("linear_before_reset") ? Cell::kGru : Cell::kGruGates, 3, {"sigmoid", "tanh"});
+     }},
 });
 
 }  // namespace

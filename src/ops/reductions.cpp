@@ -58,7 +58,8 @@ Results reduction(const Call& call) {
 Ref place_of_extreme(Reduction reduction, Ref x, int axis, bool last) {
   Dims dims = x.dims();
   dims[axis] = 1;
-  x.graph().require(either(less(0, x.dim(axis)), equal(product(dims), 0)), "it cannot choose along an empty axis of {}", {x.dims()});
+  x.graph().require(either(less(0, x.dim(axis)), equal(product(dims), 0)), "it cannot choose along an empty axis of {}",
+                    {x.dims()});
   return x.graph().add(Reduce{reduction, {axis}, last}, {x}, Type::kInt64, std::move(dims));
 }
 
@@ -73,7 +74,8 @@ Results hardmax(const Call& call) {
   const int axis = call.axis(x.rank(), call.opset < 13 ? 1 : -1);
   const Ref rows = call.opset < 13 ? merge_axes(x, axis, x.rank()) : x;
   const Ref places = indices(call.graph, rows.dim(axis), rows.rank() - 1 - axis);
-  return reshape(cast(map(Opcode::kEqual, place_of_extreme(Reduction::kArgMax, rows, axis, false), places), x.type()), x.dims());
+  return reshape(cast(map(Opcode::kEqual, place_of_extreme(Reduction::kArgMax, rows, axis, false), places), x.type()),
+                 x.dims());
 }
 
 template <bool kMultiplies>
@@ -82,7 +84,9 @@ Results accumulate(const Call& call) {
   const int axis = checked_axis(call.graph.sizes->fix(call.host_scalar(1)), last + 1);
   const auto directed = [&](Ref x) { return call.flag("reverse") ? reverse(x, last) : x; };
   const Ref lines = directed(move_axis(call.input(0), axis, last));
-  return move_axis(directed(call.graph.add(Scan{call.flag("exclusive"), kMultiplies}, {lines}, lines.type(), lines.dims())), last, axis);
+  return move_axis(
+      directed(call.graph.add(Scan{call.flag("exclusive"), kMultiplies}, {lines}, lines.type(), lines.dims())), last,
+      axis);
 }
 
 Results top(const Call& call) {
@@ -91,7 +95,8 @@ Results top(const Call& call) {
   const Ref rows = move_axis(call.input(0), axis, last);
   Dims dims = rows.dims();
   dims.back() = call.opset < 10 ? call.integer("k") : call.host_scalar(1);
-  call.graph.require(at_most(dims.back(), rows.dim(last)), "it wants the top {} of {}", {{dims.back()}, {rows.dim(last)}});
+  call.graph.require(at_most(dims.back(), rows.dim(last)), "it wants the top {} of {}",
+                     {{dims.back()}, {rows.dim(last)}});
   const Ref places = call.graph.add(Sort{call.flag("largest", true)}, {rows}, Type::kInt64, std::move(dims));
   return {move_axis(gather_elements(rows, places, last), last, axis), move_axis(places, last, axis)};
 }

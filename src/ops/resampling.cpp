@@ -38,10 +38,12 @@ Dim scaled_length(Dim length, Dim scale) {
 
 Filter read_filter(const Call& call) {
   const int mode = call.choice("mode", {"nearest", "linear", "cubic", "bilinear"});
-  if (call.opset < 11) return {mode == 0 ? Interpolation::kNearest : Interpolation::kLinear, Coordinates::kAsymmetric, Rounding::kFloor};
+  if (call.opset < 11)
+    return {mode == 0 ? Interpolation::kNearest : Interpolation::kLinear, Coordinates::kAsymmetric, Rounding::kFloor};
   return {mode == 3 ? Interpolation::kLinear : static_cast<Interpolation>(mode),
-          call.choice<Coordinates>("coordinate_transformation_mode", {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                                                                      "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
+          call.choice<Coordinates>("coordinate_transformation_mode",
+                                   {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                                    "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
           call.choice<Rounding>("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
           call.flag("antialias") && mode != 0,
           call.flag("exclude_outside") && mode != 0,
@@ -52,7 +54,8 @@ Filter read_filter(const Call& call) {
 bool repeats(const Filter& filter) {
   if (filter.interpolation != Interpolation::kNearest) return false;
   if (filter.coordinates <= Coordinates::kPytorchHalfPixel) return filter.rounding <= Rounding::kHalfUp;
-  return filter.rounding == Rounding::kFloor && (filter.coordinates == Coordinates::kAsymmetric || filter.coordinates == Coordinates::kTfHalfPixel);
+  return filter.rounding == Rounding::kFloor &&
+         (filter.coordinates == Coordinates::kAsymmetric || filter.coordinates == Coordinates::kTfHalfPixel);
 }
 
 struct Resizing {
@@ -70,13 +73,16 @@ void fit_sizes(const Call& call, const Axes& axes, const Dims& sizes, Resizing& 
     const bool leading = axis < 2 && from.size() > 2 && !sizes[i].depends_on_data() && !from[axis].depends_on_data();
     const Dim size = leading && call.graph.sizes->assume_equal(from[axis], sizes[i]) ? from[axis] : sizes[i];
     const auto factor = exact_quotient(size, from[axis]);
-    const Dim scale = size == from[axis] ? scalar_of(1.0F) : factor && factor->known() ? to_float(*factor) : in_floats(Opcode::kDiv, to_float(size), to_float(from[axis]));
+    const Dim scale = size == from[axis]          ? scalar_of(1.0F)
+                      : factor && factor->known() ? to_float(*factor)
+                                                  : in_floats(Opcode::kDiv, to_float(size), to_float(from[axis]));
     resizing.dims[axis] = size;
     resizing.stretches[axis].scale = scale;
     common = common ? in_floats(policy == 1 ? Opcode::kMin : Opcode::kMax, *common, scale) : scale;
   }
   for (std::size_t i = 0; policy != 0 && i < axes.size(); ++i) {
-    const Dim length = in_floats(Opcode::kAdd, in_floats(Opcode::kMul, to_float(from[axes[i]]), *common), scalar_of(0.5F));
+    const Dim length =
+        in_floats(Opcode::kAdd, in_floats(Opcode::kMul, to_float(from[axes[i]]), *common), scalar_of(0.5F));
     resizing.dims[axes[i]] = apply(Opcode::kCast, Type::kFloat, Type::kInt64, length);
     resizing.stretches[axes[i]].scale = *common;
   }
@@ -84,9 +90,11 @@ void fit_sizes(const Call& call, const Axes& axes, const Dims& sizes, Resizing& 
 
 Resizing read_resizing(const Call& call, const Filter& filter) {
   const Ref x = call.input(0);
-  const Axes axes = call.find("axes") != nullptr ? checked_axes(call.integers("axes"), x.rank()) : axes_between(0, x.rank());
+  const Axes axes =
+      call.find("axes") != nullptr ? checked_axes(call.integers("axes"), x.rank()) : axes_between(0, x.rank());
   Resizing resizing{{}, x.dims()};
-  for (int axis = 0; axis < x.rank(); ++axis) resizing.stretches.push_back({axis, scalar_of(1.0F), scalar_of(0.0F), scalar_of(1.0F)});
+  for (int axis = 0; axis < x.rank(); ++axis)
+    resizing.stretches.push_back({axis, scalar_of(1.0F), scalar_of(0.0F), scalar_of(1.0F)});
   if (filter.coordinates == Coordinates::kCrop) {
     const Dims crop = call.host(1, Type::kFloat);
     if (crop.size() != 2 * axes.size()) invalid("its roi has {} numbers for {} axes", crop.size(), axes.size());
@@ -104,9 +112,12 @@ Resizing read_resizing(const Call& call, const Filter& filter) {
   }
   if (!sizes.empty()) fit_sizes(call, axes, sizes, resizing);
   for (std::size_t i = 0; i < scales.size(); ++i) {
-    call.graph.require(apply(Opcode::kLess, Type::kFloat, Type::kBool, scalar_of(0.0F), scales[i]), "its scales must be above zero");
+    call.graph.require(apply(Opcode::kLess, Type::kFloat, Type::kBool, scalar_of(0.0F), scales[i]),
+                       "its scales must be above zero");
     const bool leading = axes[i] < 2 && x.rank() > 2;
-    const Dim scale = leading ? call.graph.sizes->choose(equal(scales[i], scalar_of(1.0F)), true, scalar_of(1.0F), scales[i]) : scales[i];
+    const Dim scale =
+        leading ? call.graph.sizes->choose(equal(scales[i], scalar_of(1.0F)), true, scalar_of(1.0F), scales[i])
+                : scales[i];
     resizing.stretches[axes[i]].scale = scale;
     resizing.dims[axes[i]] = scaled_length(x.dim(axes[i]), scale);
   }
@@ -120,15 +131,19 @@ Results resize(const Call& call) {
   const auto [all, dims] = read_resizing(call, filter);
   std::vector<Stretch> stretches;
   for (const Stretch& stretch : all) {
-    if (stretch.scale == scalar_of(1.0F) && stretch.start == scalar_of(0.0F) && stretch.end == scalar_of(1.0F)) continue;
-    call.graph.require(either(less(0, x.dim(stretch.axis)), equal(product(dims), 0)), "cannot resize {} to {}", {x.dims(), dims});
+    if (stretch.scale == scalar_of(1.0F) && stretch.start == scalar_of(0.0F) && stretch.end == scalar_of(1.0F))
+      continue;
+    call.graph.require(either(less(0, x.dim(stretch.axis)), equal(product(dims), 0)), "cannot resize {} to {}",
+                       {x.dims(), dims});
     stretches.push_back(stretch);
     // Before opset 11, ONNX Runtime rounds up when it shrinks.
-    if (call.opset < 11 && stretch.scale.known() && as_float(stretch.scale.value()) < 1) filter.rounding = Rounding::kCeil;
+    if (call.opset < 11 && stretch.scale.known() && as_float(stretch.scale.value()) < 1)
+      filter.rounding = Rounding::kCeil;
   }
   if (stretches.empty()) return x;
 
-  if (repeats(filter) && std::ranges::all_of(stretches, [](const Stretch& each) { return whole_number(each.scale) != 0; })) {
+  if (repeats(filter) &&
+      std::ranges::all_of(stretches, [](const Stretch& each) { return whole_number(each.scale) != 0; })) {
     Dims spread = x.dims();
     for (auto each = stretches.rbegin(); each != stretches.rend(); ++each) {
       x = unsqueeze(x, each->axis + 1);
@@ -136,11 +151,14 @@ Results resize(const Call& call) {
     }
     return reshape(broadcast_to(x, spread), dims);
   }
-  const bool plain = filter.interpolation != Interpolation::kCubic && !filter.antialias && filter.coordinates != Coordinates::kCrop;
-  if (plain && x.rank() == 4 && stretches.front().axis >= 2 && (type == Type::kFloat || type == Type::kHalf) && filter.coordinates != Coordinates::kTfHalfPixel) {
+  const bool plain =
+      filter.interpolation != Interpolation::kCubic && !filter.antialias && filter.coordinates != Coordinates::kCrop;
+  if (plain && x.rank() == 4 && stretches.front().axis >= 2 && (type == Type::kFloat || type == Type::kHalf) &&
+      filter.coordinates != Coordinates::kTfHalfPixel) {
     return call.graph.add(Resize{filter, {all[2], all[3]}}, {x}, type, dims);
   }
-  if (filter.interpolation != Interpolation::kNearest) x = cast(type == Type::kDouble ? as_kernel_real(x) : x, Type::kFloat);
+  if (filter.interpolation != Interpolation::kNearest)
+    x = cast(type == Type::kDouble ? as_kernel_real(x) : x, Type::kFloat);
   for (const Stretch& stretch : stretches) {
     Dims next = x.dims();
     next[stretch.axis] = dims[stretch.axis];
@@ -165,9 +183,11 @@ Results grid_sample(const Call& call) {
   dims.pop_back();
   dims.insert(dims.begin() + 1, x.dim(1));
   call.graph.require(either(less(0, x.count()), equal(product(dims), 0)), "cannot sample {}", {x.dims()});
-  constexpr std::array kModes{Interpolation::kLinear, Interpolation::kLinear, Interpolation::kNearest, Interpolation::kCubic, Interpolation::kCubic};
+  constexpr std::array kModes{Interpolation::kLinear, Interpolation::kLinear, Interpolation::kNearest,
+                              Interpolation::kCubic, Interpolation::kCubic};
   const GridSample op{kModes.at(call.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})),
-                      call.choice<kernels::Border>("padding_mode", {"zeros", "border", "reflection"}), call.flag("align_corners")};
+                      call.choice<kernels::Border>("padding_mode", {"zeros", "border", "reflection"}),
+                      call.flag("align_corners")};
   return cast(call.graph.add(op, {x, checked}, x.type(), std::move(dims)), call.input(0).type());
 }
 
@@ -196,9 +216,10 @@ Results roi_align(const Call& call) {
   const i64 samples = call.integer("sampling_ratio", 0);
   if (samples < 0 || samples > 4096) invalid("its sampling_ratio is {}", samples);
   call.graph.require(less(0, x.dim(2) * x.dim(3)), "cannot sample {}", {x.dims()});
-  const RoiAlign op{static_cast<int>(samples), call.real("spatial_scale", 1),
-                    call.opset >= 16 && call.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0,
-                    call.choice("mode", {"avg", "max"}) == 1};
+  const RoiAlign op{
+      static_cast<int>(samples), call.real("spatial_scale", 1),
+      call.opset >= 16 && call.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0,
+      call.choice("mode", {"avg", "max"}) == 1};
   const Dims dims{count, x.dim(1), call.count("output_height", 1), call.count("output_width", 1)};
   return cast(call.graph.add(op, {x, regions, images}, Type::kFloat, dims), call.input(0).type());
 }

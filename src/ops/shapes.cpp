@@ -24,12 +24,14 @@ Results constant(const Call& call) {
 }
 
 const char* constant_obstacle(const onnx::Node& node) {
-  return node.find("value_string") != nullptr || node.find("value_strings") != nullptr ? "the engine has no strings" : nullptr;
+  return node.find("value_string") != nullptr || node.find("value_strings") != nullptr ? "the engine has no strings"
+                                                                                       : nullptr;
 }
 
 Results constant_of_shape(const Call& call) {
   const onnx::Attribute* const value = call.find("value");
-  const Ref fill = value != nullptr && value->tensor ? import_tensor(call.graph, *value->tensor) : scalar(call.graph, Type::kFloat, 0);
+  const Ref fill = value != nullptr && value->tensor ? import_tensor(call.graph, *value->tensor)
+                                                     : scalar(call.graph, Type::kFloat, 0);
   if (fill.count() != 1) invalid("its value has shape {}, and needs one element", to_text(fill.dims()));
   return broadcast_to(reshape(fill, {}), call.host(0));
 }
@@ -66,7 +68,8 @@ Results reshape_to(const Call& call) {
   Dim opens = 0;
   for (std::size_t i = 0; i < dims.size(); ++i) {
     if (open[i] == 0) continue;
-    const Dim fitted = rest == 0 ? quotient(nonzero(x.dims()), nonzero(dims)) : exact_quotient(x.count(), rest).value_or(quotient(x.count(), rest));
+    const Dim fitted = rest == 0 ? quotient(nonzero(x.dims()), nonzero(dims))
+                                 : exact_quotient(x.count(), rest).value_or(quotient(x.count(), rest));
     dims[i] = select(open[i], fitted, dims[i]);
     opens = opens + open[i];
   }
@@ -108,7 +111,8 @@ Results transpose_axes(const Call& call) {
   const Ref x = call.input(0);
   Axes order = checked_axes(call.integers("perm"), x.rank());
   for (int axis = x.rank() - 1; call.find("perm") == nullptr && axis >= 0; --axis) order.push_back(axis);
-  if (std::cmp_not_equal(order.size(), x.rank())) invalid("its perm has {} axes, and its input {}", order.size(), x.rank());
+  if (std::cmp_not_equal(order.size(), x.rank()))
+    invalid("its perm has {} axes, and its input {}", order.size(), x.rank());
   return transpose(x, std::move(order));
 }
 
@@ -210,7 +214,8 @@ Results pad_edges(const Call& call) {
 Results centre_crop_pad(const Call& call) {
   const Ref x = call.input(0);
   const Dims target = call.host(1);
-  const Axes axes = call.find("axes") != nullptr ? checked_axes(call.integers("axes"), x.rank()) : axes_between(0, x.rank());
+  const Axes axes =
+      call.find("axes") != nullptr ? checked_axes(call.integers("axes"), x.rank()) : axes_between(0, x.rank());
   if (target.size() != axes.size()) invalid("it has {} sizes for {} axes", target.size(), axes.size());
   Dims begins(x.rank(), 0);
   Dims ends(x.rank(), 0);
@@ -231,21 +236,25 @@ Results depth_to_space(const Call& call) {
   const Ref x = call.input(0, 4, 4);
   const Dim block = call.count("blocksize");
   const Dim channels = divided(call.graph, x.dim(1), block * block);
-  const Ref moved = call.choice("mode", {"DCR", "CRD"}) == 0 ? transpose(regroup(x, 1, 2, {block, block, channels}), {0, 3, 4, 1, 5, 2})
-                                                             : transpose(regroup(x, 1, 2, {channels, block, block}), {0, 1, 4, 2, 5, 3});
+  const Ref moved = call.choice("mode", {"DCR", "CRD"}) == 0
+                        ? transpose(regroup(x, 1, 2, {block, block, channels}), {0, 3, 4, 1, 5, 2})
+                        : transpose(regroup(x, 1, 2, {channels, block, block}), {0, 1, 4, 2, 5, 3});
   return merge_axes(merge_axes(moved, 4, 6), 2, 4);
 }
 
 Results space_to_depth(const Call& call) {
   const Ref x = call.input(0, 4, 4);
   const Dim block = call.count("blocksize");
-  const Ref blocks = regroup(x, 2, 4, {divided(call.graph, x.dim(2), block), block, divided(call.graph, x.dim(3), block), block});
+  const Ref blocks =
+      regroup(x, 2, 4, {divided(call.graph, x.dim(2), block), block, divided(call.graph, x.dim(3), block), block});
   return merge_axes(transpose(blocks, {0, 3, 5, 1, 2, 4}), 1, 4);
 }
 
 Results range(const Call& call) {
   const Type type = call.input(0).type();
-  const auto scalar_input = [&](std::size_t i) { return reshape(with_dims(call.alike(i), Dims(call.input(i).rank(), 1)), {}); };
+  const auto scalar_input = [&](std::size_t i) {
+    return reshape(with_dims(call.alike(i), Dims(call.input(i).rank(), 1)), {});
+  };
   Dim count;
   if (is_real(type)) {
     const auto real = [](Opcode op, Dim a, Dim b) { return apply(op, Type::kDouble, Type::kDouble, a, b); };
@@ -269,14 +278,17 @@ Ref diagonals(Ref x) {
 
 Results triangle(const Call& call) {
   const Ref x = call.input(0, 2);
-  const Ref k = call.has_input(1) ? reshape(with_dims(call.input(1), Dims(call.input(1).rank(), 1)), {}) : integer(call.graph, 0);
-  const Ref kept = call.flag("upper", true) ? map(Opcode::kLessOrEqual, k, diagonals(x)) : map(Opcode::kLessOrEqual, diagonals(x), k);
+  const Ref k =
+      call.has_input(1) ? reshape(with_dims(call.input(1), Dims(call.input(1).rank(), 1)), {}) : integer(call.graph, 0);
+  const Ref kept = call.flag("upper", true) ? map(Opcode::kLessOrEqual, k, diagonals(x))
+                                            : map(Opcode::kLessOrEqual, diagonals(x), k);
   return where(kept, x, scalar(x, 0));
 }
 
 Results eye(const Call& call) {
   const Ref x = call.input(0, 2, 2);
-  return cast(map(Opcode::kEqual, diagonals(x), integer(call.graph, call.integer("k", 0))), call.type("dtype", x.type()));
+  return cast(map(Opcode::kEqual, diagonals(x), integer(call.graph, call.integer("k", 0))),
+              call.type("dtype", x.type()));
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

@@ -25,7 +25,8 @@ Ref transform(Ref x, bool inverse, bool one_sided) {
 
 Results fourier(const Call& call) {
   const int rank = call.input(0, 2).rank();
-  const i64 given = call.has_input(2) ? call.graph.sizes->fix(call.host_scalar(2)) : call.integer("axis", call.opset < 20 ? 1 : -2);
+  const i64 given =
+      call.has_input(2) ? call.graph.sizes->fix(call.host_scalar(2)) : call.integer("axis", call.opset < 20 ? 1 : -2);
   const int axis = checked_axis(given, rank);
   const int along = rank - 2;
   if (axis > along) invalid("it cannot transform along the complex parts");
@@ -47,8 +48,11 @@ Results short_time_fourier(const Call& call) {
   const Ref given = call.input(0, 2, 3);
   const Ref signal = given.rank() == 2 ? unsqueeze(given, 2) : given;
   const Dim step = call.host_scalar(1);
-  const Dim length = call.has_input(3) ? call.host_scalar(3) : call.has_input(2) ? call.input(2, 1, 1).dim(0) : signal.dim(1);
-  call.graph.require(less(0, step) * at_most(length, signal.dim(1)), "frames of {} every {} do not fit {}", {{length}, {step}, signal.dims()});
+  const Dim length = call.has_input(3)   ? call.host_scalar(3)
+                     : call.has_input(2) ? call.input(2, 1, 1).dim(0)
+                                         : signal.dim(1);
+  call.graph.require(less(0, step) * at_most(length, signal.dim(1)), "frames of {} every {} do not fit {}",
+                     {{length}, {step}, signal.dims()});
   const Ref starts = indices(call.graph, quotient(signal.dim(1) - length, step) + 1, 1) * integer(call.graph, step);
   Ref frames = widen(gather(signal, starts + indices(call.graph, length), 1));
   if (call.has_input(2)) frames = frames * unsqueeze(widen(with_dims(call.input(2), {length})), 1);
@@ -58,8 +62,10 @@ Results short_time_fourier(const Call& call) {
 Ref cosine_window(const Call& call, double first, double second, double third) {
   const Dim size = call.host_scalar(0);
   const auto real = [](Ref x) { return cast(x, Type::kDouble); };
-  const Ref angle = real(indices(call.graph, size)) * (2 * std::numbers::pi) / real(integer(call.graph, call.flag("periodic", true) ? size : size - 1));
-  return cast(map(Opcode::kCos, angle) * -second + map(Opcode::kCos, angle * 2.0) * third + first, call.type("output_datatype", Type::kFloat));
+  const Ref angle = real(indices(call.graph, size)) * (2 * std::numbers::pi) /
+                    real(integer(call.graph, call.flag("periodic", true) ? size : size - 1));
+  return cast(map(Opcode::kCos, angle) * -second + map(Opcode::kCos, angle * 2.0) * third + first,
+              call.type("output_datatype", Type::kFloat));
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

@@ -92,12 +92,16 @@ void check_keys(const SessionOptions& options, bool has_provider) {
 }
 
 bool knows_provider_options(const SessionOptions& options) {
-  return std::ranges::all_of(options.provider_options, [](const auto& entry) { return listed(kProviderKeys, entry.first) || listed(kReservedKeys, entry.first); });
+  return std::ranges::all_of(options.provider_options, [](const auto& entry) {
+    return listed(kProviderKeys, entry.first) || listed(kReservedKeys, entry.first);
+  });
 }
 
 bool wants_tf32(const SessionOptions& options) {
   const auto given = options.provider_options.find("use_tf32");
-  return given == options.provider_options.end() ? options.tf32 : given->second != "0" && given->second != "false" && given->second != "False";
+  return given == options.provider_options.end()
+             ? options.tf32
+             : given->second != "0" && given->second != "false" && given->second != "False";
 }
 
 Owned<OrtSessionOptions> make_session_options(const SessionOptions& options, const Placement& placement) {

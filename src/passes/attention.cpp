@@ -54,23 +54,29 @@ class Match {
       const Ref test = weights.input(0);
       weights = weights.input(2);
       const auto negated = with_number(test, Opcode::kEqual);
-      if (!negated || negated->second != 0 || !is(negated->first, Opcode::kEqual) || negated->first.input(0) != weights ||
-          negated->first.input(1) != weights || weights->readers != 3 || test->readers != 1) {
+      if (!negated || negated->second != 0 || !is(negated->first, Opcode::kEqual) ||
+          negated->first.input(0) != weights || negated->first.input(1) != weights || weights->readers != 3 ||
+          test->readers != 1) {
         return false;
       }
       op_.zeroes_nan = true;
       if (is_transparent(weights)) weights = through(weights.input(0));
     }
     const auto* const softmax = weights.made_by<Normalise>();
-    return softmax != nullptr && softmax->norm == kernels::RowNorm::kSoftmax && weights->readers == (guarded && weights->readers > 1 ? 3 : 1) &&
+    return softmax != nullptr && softmax->norm == kernels::RowNorm::kSoftmax &&
+           weights->readers == (guarded && weights->readers > 1 ? 3 : 1) &&
            weights->producer->when == y_.graph().when && walk(weights.input(0));
   }
 
   Ref build(bool tf32) {
     const Ref values = y_.input(1);
     const Type type = values.type();
-    const auto fits = [&](Dim length) { return length.known() && length != 0 && length.value() * bytes_of(type) <= kernels::kLongestHeadBytes; };
-    if (product_.type() != type || (type == Type::kFloat && !tf32) || !fits(values.dim(-1)) || !fits(product_.input(0).dim(-1))) return {};
+    const auto fits = [&](Dim length) {
+      return length.known() && length != 0 && length.value() * bytes_of(type) <= kernels::kLongestHeadBytes;
+    };
+    if (product_.type() != type || (type == Type::kFloat && !tf32) || !fits(values.dim(-1)) ||
+        !fits(product_.input(0).dim(-1)))
+      return {};
     if (std::ssize(heads_) > kernels::kHeadAxes) heads_ = {product(heads_)};
 
     double scale = scale_;
@@ -84,7 +90,9 @@ class Match {
     for (const Ref term : biases_) bias = bias ? widen(bias) + widen(by_head(term)) : by_head(term);
     if (bias && bias.type() == Type::kBfloat16) bias = widen(bias);
 
-    const Ref made = y_.graph().add(op_, {queries, by_head(move_axis(keys, keys.rank() - 1, keys.rank() - 2)), by_head(values), bias, mask_ ? by_head(mask_) : Ref()},
+    const Ref made = y_.graph().add(op_,
+                                    {queries, by_head(move_axis(keys, keys.rank() - 1, keys.rank() - 2)),
+                                     by_head(values), bias, mask_ ? by_head(mask_) : Ref()},
                                     type, by_head_dims(y_));
     return reshape(made, y_.dims());
   }
@@ -92,7 +100,8 @@ class Match {
  private:
   Ref through(Ref x) {
     for (; is_private(x) && is_transparent(x); x = x.input(0)) {
-      if (x.input(0).rank() - 2 > std::ssize(heads_)) heads_.assign(x.input(0).dims().begin(), x.input(0).dims().end() - 2);
+      if (x.input(0).rank() - 2 > std::ssize(heads_))
+        heads_.assign(x.input(0).dims().begin(), x.input(0).dims().end() - 2);
     }
     return x;
   }
@@ -130,7 +139,8 @@ class Match {
         Dims dims = x.dims();
         dims.back() = 1;
         factors_.push_back(broadcast_to(x.input(1 - side), dims));
-      } else if (is(x, Opcode::kWhere) && side > 0 && !mask_ && factors_.empty() && biases_.empty() && uniform_number(x.input(3 - side))) {
+      } else if (is(x, Opcode::kWhere) && side > 0 && !mask_ && factors_.empty() && biases_.empty() &&
+                 uniform_number(x.input(3 - side))) {
         op_.keeps_where_set = side == 1;
         op_.fill = static_cast<float>(*uniform_number(x.input(3 - side)) * scale_);
         mask_ = broadcast_to(x.input(0), x.dims());
@@ -161,8 +171,10 @@ class Match {
 
 /// The product with weights that x is a view of, if only views read it.
 Ref projection_behind(Ref x) {
-  while (x->producer != nullptr && x->readers == 1 && (is_view(x->producer->op) || x.made_by<Concat>())) x = x->producer->inputs.back();
-  const bool movable = x.made_by<Linear>() && x->producer->when == 1 && (!x.input(2) || x.input(2)->fixed) && x.input(1)->fixed;
+  while (x->producer != nullptr && x->readers == 1 && (is_view(x->producer->op) || x.made_by<Concat>()))
+    x = x->producer->inputs.back();
+  const bool movable =
+      x.made_by<Linear>() && x->producer->when == 1 && (!x.input(2) || x.input(2)->fixed) && x.input(1)->fixed;
   // Each part of a merged product must begin a chunk.
   return movable && x.dim(-1).value() * bytes_of(x.type()) % kernels::kChunkBytes == 0 ? x : Ref();
 }
@@ -188,7 +200,8 @@ void merge_projections(Graph& graph, const Options& /*options*/) {
     Dim first_column;
   };
   // The first sibling's product reads the weights of them all, so those must be made before it.
-  std::ranges::stable_partition(graph.nodes, [](const Node* node) { return !node->outputs.empty() && node->outputs[0]->fixed; });
+  std::ranges::stable_partition(graph.nodes,
+                                [](const Node* node) { return !node->outputs.empty() && node->outputs[0]->fixed; });
   std::map<int, Siblings> by_input;
   std::map<const Node*, Place> groups;
   for (const Node* node : graph.nodes) {

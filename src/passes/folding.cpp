@@ -29,7 +29,8 @@ std::optional<int> biased_axis(Ref y) {
 bool takes_scale(Ref y) {
   if (y.made_by<GroupNorm>()) return true;
   Ref weights = y.input(1);
-  for (; weights->readers <= 1 && weights->producer != nullptr && is_view(weights->producer->op); weights = weights.input(0)) {
+  for (; weights->readers <= 1 && weights->producer != nullptr && is_view(weights->producer->op);
+       weights = weights.input(0)) {
   }
   return y.type() == Type::kFloat && weights->fixed && weights->readers <= 1;
 }
@@ -42,11 +43,12 @@ Ref folded(Ref result) {
     const Ref seen = result.input(side);
     const Ref y = seen.made_by<Reshape>() && is_private(seen) ? seen.input(0) : seen;
     const auto own_axis = biased_axis(y);
-    if (!own_axis || !is_private(y) || seen.rank() != result.rank() || seen.rank() < 2 || (scales && !takes_scale(y))) continue;
+    if (!own_axis || !is_private(y) || seen.rank() != result.rank() || seen.rank() < 2 || (scales && !takes_scale(y)))
+      continue;
     const int axis = y.made_by<Linear>() ? seen.rank() - 1 : 1;
     const auto same = [&](Dim a, Dim b) { return y.graph().sizes->same(a, b); };
-    if (!std::ranges::equal(seen.dims(), result.dims(), same) || !seen.dim(axis).known() || seen.dim(axis) != y.dim(*own_axis) ||
-        (!y.made_by<Linear>() && seen.dim(0) != y.dim(0))) {
+    if (!std::ranges::equal(seen.dims(), result.dims(), same) || !seen.dim(axis).known() ||
+        seen.dim(axis) != y.dim(*own_axis) || (!y.made_by<Linear>() && seen.dim(0) != y.dim(0))) {
       continue;
     }
     std::vector<Ref> inputs = y->producer->inputs;
@@ -54,7 +56,9 @@ Ref folded(Ref result) {
     Ref& weights = inputs[1];
     Ref& bias = inputs[2];
     const auto number = uniform_number(result.input(1 - side));
-    const Ref vector = (!bias || bias->fixed) && (!number || std::isfinite(*number)) ? per_channel(result.input(1 - side), result, axis) : Ref();
+    const Ref vector = (!bias || bias->fixed) && (!number || std::isfinite(*number))
+                           ? per_channel(result.input(1 - side), result, axis)
+                           : Ref();
     if (!vector) continue;
     if (scales) {
       weights = weights * (y.made_by<Conv>() ? reshape(vector, {weights.dim(0), weights.dim(1), 1, 1, 1}) : vector);
@@ -77,29 +81,38 @@ void fold_padding(Graph& graph, const Options& /*options*/) {
     const auto* const given = std::get_if<Conv>(&node.op);
     if (given == nullptr || given->transposed) return {};
     // A convolution of one axis has been given a second.
-    const bool lifted = node.inputs[0].made_by<Reshape>() && node.inputs[0].input(0).rank() == 3 && node.inputs[0].dim(2) == 1;
+    const bool lifted =
+        node.inputs[0].made_by<Reshape>() && node.inputs[0].input(0).rank() == 3 && node.inputs[0].dim(2) == 1;
     const Ref padded = lifted ? node.inputs[0].input(0) : node.inputs[0];
     const auto* const pad = padded.made_by<Pad>();
-    if (pad == nullptr || pad->padding != kernels::Padding::kConstant || uniform_number(padded.input(1)) != 0) return {};
+    if (pad == nullptr || pad->padding != kernels::Padding::kConstant || uniform_number(padded.input(1)) != 0)
+      return {};
     const Ref x = padded.input(0);
-    if (x.dim(0) != node.inputs[0].dim(0) || x.dim(1) != node.inputs[0].dim(1) || x.dim(0) != padded.dim(0) || x.dim(1) != padded.dim(1)) return {};
+    if (x.dim(0) != node.inputs[0].dim(0) || x.dim(1) != node.inputs[0].dim(1) || x.dim(0) != padded.dim(0) ||
+        x.dim(1) != padded.dim(1))
+      return {};
     Conv op = *given;
     for (int axis = 2; axis < x.rank(); ++axis) {
       Window& window = axis == x.rank() - 1 ? op.x : op.y;
       window.pad = window.pad + pad->begins[axis];
       window.pad_end = window.pad_end + padded.dim(axis) - x.dim(axis) - pad->begins[axis];
     }
-    return graph.add(op, {lifted ? unsqueeze(x, 2) : x, node.inputs[1], node.inputs[2]}, x.type(), node.outputs[0].dims());
+    return graph.add(op, {lifted ? unsqueeze(x, 2) : x, node.inputs[1], node.inputs[2]}, x.type(),
+                     node.outputs[0].dims());
   });
 }
 
 void fold_constants_into_weights(Graph& graph, const Options& /*options*/) {
   std::vector<bool> exact = find_exact_values(graph);
-  const auto is_free = [&](const Node& node) { return std::holds_alternative<Elementwise>(node.op) && !exact[node.outputs[0]->id]; };
+  const auto is_free = [&](const Node& node) {
+    return std::holds_alternative<Elementwise>(node.op) && !exact[node.outputs[0]->id];
+  };
   graph.rewrite([&](const Node& node) -> Ref {
     if (!is_free(node) || !is_narrow_real(node.outputs[0].type())) return {};
     const auto divided = with_number(node.outputs[0], Opcode::kDiv);
-    return divided && std::abs(divided->second) > 1e-30 && std::abs(divided->second) < 1e30 ? divided->first * (1 / divided->second) : Ref();
+    return divided && std::abs(divided->second) > 1e-30 && std::abs(divided->second) < 1e30
+               ? divided->first * (1 / divided->second)
+               : Ref();
   });
   exact = find_exact_values(graph);
   graph.rewrite([&](const Node& node) { return is_free(node) ? folded(node.outputs[0]) : Ref(); });

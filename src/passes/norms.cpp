@@ -23,7 +23,8 @@ std::pair<Ref, Ref> as_division(Ref y) {
   if (is(y, Opcode::kDiv)) return {y.input(0), y.input(1)};
   for (std::size_t side = 0; is(y, Opcode::kMul) && side < 2; ++side) {
     const Ref inverse = y.input(side);
-    if (is(inverse, Opcode::kDiv) && number_beside(inverse.input(0), inverse) == 1) return {y.input(1 - side), inverse.input(1)};
+    if (is(inverse, Opcode::kDiv) && number_beside(inverse.input(0), inverse) == 1)
+      return {y.input(1 - side), inverse.input(1)};
   }
   return {};
 }
@@ -48,7 +49,8 @@ Ref fused(const Node& node) {
   Graph& graph = y.graph();
   if (centred && x.rank() == 4 && axes == Axes{2, 3} && x.dim(1).known() && x.dim(1) != 0) {
     const auto each = [&](double value) { return filled(graph, Type::kFloat, value, {x.dim(1)}); };
-    return graph.add(GroupNorm{x.dim(1).value(), static_cast<float>(epsilon)}, {x, each(1), each(0)}, x.type(), x.dims());
+    return graph.add(GroupNorm{x.dim(1).value(), static_cast<float>(epsilon)}, {x, each(1), each(0)}, x.type(),
+                     x.dims());
   }
   const RowNorm norm = centred ? RowNorm::kStandardise : RowNorm::kRootMeanSquare;
   const Ref rows = merge_axes(x, axes.front(), axes.back() + 1);

@@ -34,8 +34,8 @@ Ref rejoined(const std::vector<Ref>& parts, int axis, std::size_t& first) {
     const auto* const part = parts[next].made_by<Slice>();
     Dims dims = whole.dims();
     dims[axis] = parts[next].dim(axis);
-    if (part == nullptr || parts[next].input(0) != whole || parts[next].dims() != dims || part->starts[axis] != covered ||
-        std::ranges::count(part->steps, 1) != whole.rank()) {
+    if (part == nullptr || parts[next].input(0) != whole || parts[next].dims() != dims ||
+        part->starts[axis] != covered || std::ranges::count(part->steps, 1) != whole.rank()) {
       break;
     }
     covered = covered + dims[axis];

@@ -8,7 +8,10 @@ namespace iw {
 
 EngineExecutor::EngineExecutor(Device& device, BlockPool& weights, const model::Source& source,
                                const std::shared_ptr<engine::Model>& model, const ort::Log& log)
-    : info_(model->describe(source)), obstacle_(model->likely() ? model->likely()->obstacle : ""), log_(log), faults_(device) {
+    : info_(model->describe(source)),
+      obstacle_(model->likely() ? model->likely()->obstacle : ""),
+      log_(log),
+      faults_(device) {
   const cuda::ContextScope scope(device.context().get());
   const cuda::BlockingSection blocking(device.context().get(), "load a model");
   const cuda::OwnedStream stream(device.context(), false);
@@ -39,12 +42,17 @@ std::string EngineExecutor::run(const Turn& turn, const Delivery& delivery) {
 
   std::vector<Made> made;
   for (const Fetch& fetch : turn.fetches) {
-    made.push_back({{nullptr, fetch.data, byte_size(info_.outputs[fetch.port].type, fetch.shape.dimensions()), Space::kDevice}, fetch.shape});
+    made.push_back(
+        {{nullptr, fetch.data, byte_size(info_.outputs[fetch.port].type, fetch.shape.dimensions()), Space::kDevice},
+         fetch.shape});
   }
   delivery.take(made);
-  if (std::string reason = judge_run({.host_input_bytes = host_input_bytes(info_.inputs, turn.feeds)}, {}, {}); !reason.empty()) return reason;
+  if (std::string reason = judge_run({.host_input_bytes = host_input_bytes(info_.inputs, turn.feeds)}, {}, {});
+      !reason.empty())
+    return reason;
   const auto is_known = [&](const Fetch& fetch) { return ran.program->outputs[fetch.port].known_on_host; };
-  if (!ran.program->obstacle.empty() || turn.fetches.empty() || !std::ranges::all_of(turn.fetches, is_known)) return ran.program->obstacle;
+  if (!ran.program->obstacle.empty() || turn.fetches.empty() || !std::ranges::all_of(turn.fetches, is_known))
+    return ran.program->obstacle;
   return format("output '{}' is made on the CPU", info_.outputs[turn.fetches.front().port].name);
 }
 
@@ -57,11 +65,14 @@ std::string EngineExecutor::profile(const Turn& turn) {
   turn.operation.note_work();
   engine::Run run = run_of(turn);
   // Steps are repeated on made-up inputs, so what they report is no run's fault.
-  run.fault_word = [&](const engine::Program&) { return reinterpret_cast<std::uint32_t*>(turn.slots.allocate(sizeof(std::uint32_t))); };
+  run.fault_word = [&](const engine::Program&) {
+    return reinterpret_cast<std::uint32_t*>(turn.slots.allocate(sizeof(std::uint32_t)));
+  };
   return engine_->profile(run);
 }
 
-void EngineExecutor::end_turn(const Operation& operation, const ScratchRegion& region, const FencePtr& /*fence*/) noexcept {
+void EngineExecutor::end_turn(const Operation& operation, const ScratchRegion& region,
+                              const FencePtr& /*fence*/) noexcept {
   faults_.assign(region, operation.id());
 }
 

@@ -14,7 +14,8 @@ namespace iw {
 class EngineExecutor final : public Executor {
  public:
   /// The device and the pool must outlive it.
-  EngineExecutor(Device& device, BlockPool& weights, const model::Source& source, const std::shared_ptr<engine::Model>& model, const ort::Log& log);
+  EngineExecutor(Device& device, BlockPool& weights, const model::Source& source,
+                 const std::shared_ptr<engine::Model>& model, const ort::Log& log);
 
   [[nodiscard]] const char* name() const noexcept override { return "engine"; }
   [[nodiscard]] const ModelInfo& info() const noexcept override { return info_; }

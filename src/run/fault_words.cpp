@@ -15,7 +15,8 @@ FaultWords::~FaultWords() {
 }
 
 void FaultWords::reserve() {
-  if (watches_.size() == blocks_.size() * kWordsInABlock) blocks_.push_back(device_.memory().kernel_staging().allocate(kAlignment));
+  if (watches_.size() == blocks_.size() * kWordsInABlock)
+    blocks_.push_back(device_.memory().kernel_staging().allocate(kAlignment));
 }
 
 std::uint32_t* FaultWords::word_for(const ScratchRegion& region, const engine::Program& program) {

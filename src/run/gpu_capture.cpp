@@ -20,8 +20,7 @@ constexpr const char* kInvalidated = "captures keep being invalidated, as by cud
 }  // namespace
 
 bool GpuRun::may_capture() const {
-  return !session_.rehearsing_ &&
-         (request_.warm_up || session_.options_.graphs != INDWELL_GRAPHS_WARM_UP_ONLY);
+  return !session_.rehearsing_ && (request_.warm_up || session_.options_.graphs != INDWELL_GRAPHS_WARM_UP_ONLY);
 }
 
 Outcome GpuRun::capture_after(ReplayPlan& plan, std::string refusal, bool addresses_recur) {
@@ -48,11 +47,12 @@ Outcome GpuRun::capture_after(ReplayPlan& plan, std::string refusal, bool addres
   }
   const Addresses own = own_addresses();
   const Addresses slots(own.size());
-  const CaptureChoice choice =
-      plan.after_plain_run(at_once, addresses_recur, find_graph(plan, slots) != nullptr);
+  const CaptureChoice choice = plan.after_plain_run(at_once, addresses_recur, find_graph(plan, slots) != nullptr);
   std::shared_lock<std::shared_mutex> lifecycle;
-  if (std::shared_mutex* const mutex = session_.executor_->lifecycle()) lifecycle = std::shared_lock(*mutex, std::defer_lock);
-  if ((choice.in_place || choice.via_slots) && !holds_lifecycle_ && lifecycle.mutex() != nullptr && !lifecycle.try_lock()) {
+  if (std::shared_mutex* const mutex = session_.executor_->lifecycle())
+    lifecycle = std::shared_lock(*mutex, std::defer_lock);
+  if ((choice.in_place || choice.via_slots) && !holds_lifecycle_ && lifecycle.mutex() != nullptr &&
+      !lifecycle.try_lock()) {
     return {INDWELL_PATH_PLAIN, false, "the capture is put off while another thread loads a model"};
   }
   for (const auto& [wanted, addresses] : {std::pair(choice.via_slots, &slots), std::pair(choice.in_place, &own)}) {
@@ -113,11 +113,14 @@ std::string GpuRun::capture(ReplayPlan& plan, const Addresses& addresses) {
 
   const ScopeExit measure([this] { extent_ = std::max(extent_, region_.extent()); });
   used_graphs_.push_back(graph);  // its constants may be on their way
-  if (std::string unsafe = session_.executor_->record({operation_, lease_, slots, plan, feeds, fetches}, *graph); !unsafe.empty()) return unsafe;
+  if (std::string unsafe = session_.executor_->record({operation_, lease_, slots, plan, feeds, fetches}, *graph);
+      !unsafe.empty())
+    return unsafe;
   graph->extent = region_.extent();
   graph->charge = memory.budget().charge(Purpose::kGraphs, (graph->nodes + 1) * kGraphBytesPerNode);
   for (const void* address : addresses) {
-    if (address != nullptr && graph->has_transfers) graph->allocations.emplace_back(address, cuda::allocation_id(address));
+    if (address != nullptr && graph->has_transfers)
+      graph->allocations.emplace_back(address, cuda::allocation_id(address));
   }
   if (graph->nodes > kMostNodesNotUploaded) graph->executable->upload(operation_.native());
 

@@ -142,7 +142,8 @@ Outcome GpuRun::execute() {
     addresses_recur = plan.note_addresses(addresses);
     // A graph on these very addresses saves the copies, but is worth a plain run only where that plans nothing.
     const bool worth_capturing = addresses_recur && session_.options_.graphs == INDWELL_GRAPHS_AUTO &&
-                                 plan.refusal == nullptr && session_.executor_->is_ready_for(plan) && session_.credit_.allows_capture() &&
+                                 plan.refusal == nullptr && session_.executor_->is_ready_for(plan) &&
+                                 session_.credit_.allows_capture() &&
                                  !cuda::wait_is_pending(*session_.device_->context());
     auto via_slots = find_graph(plan, Addresses(addresses.size()));
     if (via_slots && !worth_capturing) return replay(plan, std::move(via_slots));
@@ -222,7 +223,8 @@ template <typename Result>
 std::vector<const Result*> GpuRun::fit(const std::vector<Result>& results) {
   const std::vector<const Result*> each = request_.by_output(results);
   std::vector<Shape> shapes;
-  for (std::size_t i = 0; i < each.size(); ++i) shapes.push_back(each[i] != nullptr ? each[i]->shape : request_.inputs[*port_of(i).wired_to].shape);
+  for (std::size_t i = 0; i < each.size(); ++i)
+    shapes.push_back(each[i] != nullptr ? each[i]->shape : request_.inputs[*port_of(i).wired_to].shape);
   choose_targets(shapes);
   return each;
 }

@@ -41,8 +41,10 @@ GpuSession::GpuSession(DevicePtr device, ort::SessionOptions options, const Make
       executor_(make(*weights_, counters_, options_)),
       obstacle_(executor_->obstacle()),
       plans_(device_->memory().graphs(), kMostPlans) {
-  if (options_.graphs == INDWELL_GRAPHS_OFF && !options_.plugin && !info().has_value_ports) obstacle_ = "graphs are turned off";
-  if (options_.graphs == INDWELL_GRAPHS_REQUIRED && !obstacle_.empty()) fail(INDWELL_ERROR_GRAPH_REQUIRED, "graphs are required, but {}", obstacle_);
+  if (options_.graphs == INDWELL_GRAPHS_OFF && !options_.plugin && !info().has_value_ports)
+    obstacle_ = "graphs are turned off";
+  if (options_.graphs == INDWELL_GRAPHS_REQUIRED && !obstacle_.empty())
+    fail(INDWELL_ERROR_GRAPH_REQUIRED, "graphs are required, but {}", obstacle_);
 }
 
 GpuSession::~GpuSession() {

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+
 from samples import MODELS
 
 PROGRAM = f"""

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import onnxruntime
 import pytest
-from samples import TWO_OUTPUTS, X, load
 
 import indwell.compat
+from samples import TWO_OUTPUTS, X, load
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "compat.md").read_text()
 ABSENT = set(re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]*", MANUAL.partition("## Not offered")[2], re.M))))

@@ -7,11 +7,11 @@ import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_array_equal
-from samples import BUILD, CPU, SCALED, TWO_OUTPUTS, X, exceptions, load, model
 
 import indwell
 import indwell.compat
 from indwell.compat import _process
+from samples import BUILD, CPU, SCALED, TWO_OUTPUTS, X, exceptions, load, model
 
 OPERATORS = BUILD / "lib" / "libindwell-test-operators.so"
 TRIPLE = model("(float[n] x) => (float[n] y) { t = example.Triple(x) y = Add(t, x) }")

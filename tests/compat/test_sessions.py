@@ -9,10 +9,10 @@ import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_array_equal
-from samples import CPU, CUDA, MODELS, SCALED, TWO_OUTPUTS, X, exceptions, load, model
 
 import indwell
 import indwell.compat
+from samples import CPU, CUDA, MODELS, SCALED, TWO_OUTPUTS, X, exceptions, load, model
 
 without_gpu = pytest.mark.skipif(indwell.compat.get_device() == "GPU", reason="there is a GPU")
 

@@ -5,9 +5,9 @@ import numpy as np
 import onnx
 import pytest
 from numpy.testing import assert_array_equal
-from samples import MODELS, SCALED, TWO_OUTPUTS, X, load
 
 import indwell.compat
+from samples import MODELS, SCALED, TWO_OUTPUTS, X, load
 
 
 def test_a_value_shares_its_array(ort):

@@ -62,9 +62,11 @@ class Block {
     barrier_ = {blockDim.x};
     votes_ = {};
     warps_.resize((blockDim.x + kWarp - 1) / kWarp);
-    for (std::uint32_t warp = 0; warp < warps_.size(); ++warp) warps_[warp].barrier = {std::min(kWarp, blockDim.x - warp * kWarp)};
+    for (std::uint32_t warp = 0; warp < warps_.size(); ++warp)
+      warps_[warp].barrier = {std::min(kWarp, blockDim.x - warp * kWarp)};
     std::size_t used = 0;
-    for (next_thread_ = 0; next_thread_ < blockDim.x; ++used) resume(used < fibers_.size() ? fibers_[used] : add_fiber());
+    for (next_thread_ = 0; next_thread_ < blockDim.x; ++used)
+      resume(used < fibers_.size() ? fibers_[used] : add_fiber());
     while (barrier_.expected > 0) {
       bool moved = false;
       for (std::size_t i = 0; i < used; ++i) {

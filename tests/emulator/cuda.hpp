@@ -14,9 +14,10 @@
 #define __forceinline__ inline
 #define __noinline__
 #define __expf std::exp
-#define IW_DEFINE_KERNEL(name, Arguments, threads, blocks, body) \
-  [[maybe_unused]] static const bool name##_added = emulator::add_kernel(  \
-      #name, {sizeof(Arguments), threads, [](const void* arguments) { body(*static_cast<const Arguments*>(arguments)); }});
+#define IW_DEFINE_KERNEL(name, Arguments, threads, blocks, body)          \
+  [[maybe_unused]] static const bool name##_added = emulator::add_kernel( \
+      #name,                                                              \
+      {sizeof(Arguments), threads, [](const void* arguments) { body(*static_cast<const Arguments*>(arguments)); }});
 
 // NOLINTBEGIN(*-avoid-c-arrays)
 namespace iw::kernels {
@@ -44,22 +45,54 @@ struct __half2 {
   __half x, y;
 };
 
-inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
-inline float4 __ldg(const float4* at) { return *at; }
-inline u32 __umulhi(u32 a, u32 b) { return static_cast<u32>(u64{a} * b >> 32U); }
-inline int __clz(int bits) { return std::countl_zero(static_cast<u32>(bits)); }
-inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
-inline float __fdividef(float a, float b) { return a / b; }
-inline float __fmul_rn(float a, float b) { return a * b; }
-inline int __float2int_rz(float value) { return value != value ? 0 : static_cast<int>(std::clamp<double>(value, INT32_MIN, INT32_MAX)); }
-inline float cospif(float turns) { return static_cast<float>(std::cos(turns * std::numbers::pi)); }
-inline float sinpif(float turns) { return static_cast<float>(std::sin(turns * std::numbers::pi)); }
-inline float __half2float(__half value) { return from_half(value.bits); }
-inline __half __float2half_rn(float value) { return {to_half(value)}; }
-inline float2 __half22float2(__half2 pair) { return {__half2float(pair.x), __half2float(pair.y)}; }
-inline __half2 __floats2half2_rn(float x, float y) { return {__float2half_rn(x), __float2half_rn(y)}; }
-inline void __syncthreads() { emulator::synchronise_block(false); }
-inline int __syncthreads_or(int vote) { return emulator::synchronise_block(vote != 0) ? 1 : 0; }
+inline float4 make_float4(float x, float y, float z, float w) {
+  return {x, y, z, w};
+}
+inline float4 __ldg(const float4* at) {
+  return *at;
+}
+inline u32 __umulhi(u32 a, u32 b) {
+  return static_cast<u32>(u64{a} * b >> 32U);
+}
+inline int __clz(int bits) {
+  return std::countl_zero(static_cast<u32>(bits));
+}
+inline float rsqrtf(float value) {
+  return 1 / std::sqrt(value);
+}
+inline float __fdividef(float a, float b) {
+  return a / b;
+}
+inline float __fmul_rn(float a, float b) {
+  return a * b;
+}
+inline int __float2int_rz(float value) {
+  return value != value ? 0 : static_cast<int>(std::clamp<double>(value, INT32_MIN, INT32_MAX));
+}
+inline float cospif(float turns) {
+  return static_cast<float>(std::cos(turns * std::numbers::pi));
+}
+inline float sinpif(float turns) {
+  return static_cast<float>(std::sin(turns * std::numbers::pi));
+}
+inline float __half2float(__half value) {
+  return from_half(value.bits);
+}
+inline __half __float2half_rn(float value) {
+  return {to_half(value)};
+}
+inline float2 __half22float2(__half2 pair) {
+  return {__half2float(pair.x), __half2float(pair.y)};
+}
+inline __half2 __floats2half2_rn(float x, float y) {
+  return {__float2half_rn(x), __float2half_rn(y)};
+}
+inline void __syncthreads() {
+  emulator::synchronise_block(false);
+}
+inline int __syncthreads_or(int vote) {
+  return emulator::synchronise_block(vote != 0) ? 1 : 0;
+}
 
 template <typename Word>
 Word atomicCAS(Word* word, Word expected, Word wanted) {

@@ -34,14 +34,16 @@ CUgraphNode_st node_for(const CUDA_KERNEL_NODE_PARAMS& launch) {
   // ONNX Runtime's stand-in runtime launches no function at all.
   const emulator::Kernel* const kernel = launch.func != nullptr ? launch.func->kernel : nullptr;
   if (kernel == nullptr) return node;
-  if (launch.blockDimX > kernel->most_threads || launch.sharedMemBytes > launch.func->most_shared_bytes || launch.gridDimX == 0 ||
-      launch.gridDimX > INT32_MAX || launch.gridDimY == 0 || launch.gridDimY > UINT16_MAX || launch.blockDimX == 0) {
+  if (launch.blockDimX > kernel->most_threads || launch.sharedMemBytes > launch.func->most_shared_bytes ||
+      launch.gridDimX == 0 || launch.gridDimX > INT32_MAX || launch.gridDimY == 0 || launch.gridDimY > UINT16_MAX ||
+      launch.blockDimX == 0) {
     return {};
   }
   std::vector<Chunk> arguments(kernel->argument_bytes / sizeof(Chunk) + 1);
   std::memcpy(arguments.data(), launch.kernelParams[0], kernel->argument_bytes);
   node.work = [kernel, launch, arguments = std::move(arguments)] {
-    emulator::run(*kernel, {launch.gridDimX, launch.gridDimY}, launch.blockDimX, launch.sharedMemBytes, arguments.data());
+    emulator::run(*kernel, {launch.gridDimX, launch.gridDimY}, launch.blockDimX, launch.sharedMemBytes,
+                  arguments.data());
     return true;
   };
 #else
@@ -76,14 +78,16 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction function, void** arguments, void**) {
-  RECORDED(kContext, return launch_on(c->hStream, {function, c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX, 1, 1, c->sharedMemBytes, arguments}););
+  RECORDED(kContext, return launch_on(c->hStream, {function, c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX, 1, 1,
+                                                   c->sharedMemBytes, arguments}););
 }
 
 CUresult cuGraphCreate(CUgraph* graph, unsigned) {
   RECORDED(kNothing, return recording::create(graph, new CUgraph_st););
 }
 
-CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode*, size_t, const CUDA_KERNEL_NODE_PARAMS* launch) {
+CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode*, size_t,
+                              const CUDA_KERNEL_NODE_PARAMS* launch) {
   RECORDED(kContext, {
     *node = &graph->nodes.emplace_back(node_for(*launch));
     return (*node)->work ? CUDA_SUCCESS : fault("a GPU would refuse a graph's kernel");

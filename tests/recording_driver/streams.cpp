@@ -8,7 +8,8 @@
 
 struct CUevent_st {
   std::shared_ptr<bool> passed = std::make_shared<bool>(true);
-  std::shared_ptr<std::chrono::steady_clock::time_point> time = std::make_shared<std::chrono::steady_clock::time_point>();
+  std::shared_ptr<std::chrono::steady_clock::time_point> time =
+      std::make_shared<std::chrono::steady_clock::time_point>();
 };
 
 struct CUgraphExec_st {

@@ -22,7 +22,7 @@ struct Heads {
   u32 rows = 0;
   u32 length = 0;
   bool in_chunks = false;  // rows are whole chunks, contiguous and aligned
-  bool in_words = false;  // each four bytes of a row are contiguous and aligned
+  bool in_words = false;   // each four bytes of a row are contiguous and aligned
 };
 
 /// softmax(mask(scale q k + bias)) v. `bias` and `mask` may be absent.

@@ -64,7 +64,8 @@ class Attention {
   IW_DEVICE u32 query(u32 half) const { return first_query_ + threadIdx.x / 32 * 16 + lane() / 4 + 8 * half; }
 
   IW_DEVICE i64 origin(const Heads& heads, u32 row) const {
-    return head_[0] * heads.strides[0] + head_[1] * heads.strides[1] + head_[2] * heads.strides[2] + row * heads.row_stride;
+    return head_[0] * heads.strides[0] + head_[1] * heads.strides[1] + head_[2] * heads.strides[2] +
+           row * heads.row_stride;
   }
 
   /// What lies past the matrix is zero.
@@ -88,7 +89,8 @@ class Attention {
       for (u32 i = threadIdx.x; i < rows * kWords; i += blockDim.x) {
         const u32 row = i / kWords;
         const u32 along = i % kWords * (4 / sizeof(T));
-        copy_word(tile + row * kPitch + along * sizeof(T), reinterpret_cast<std::uintptr_t>(from + row * heads.row_stride + along * heads.step),
+        copy_word(tile + row * kPitch + along * sizeof(T),
+                  reinterpret_cast<std::uintptr_t>(from + row * heads.row_stride + along * heads.step),
                   first + row < heads.rows && along < heads.length);
       }
       return;
@@ -98,7 +100,8 @@ class Attention {
       const u32 row = i / kHead;
       const u32 along = i % kHead;
       const bool present = first + row < heads.rows && along < heads.length;
-      reinterpret_cast<T*>(tile + row * kPitch)[along] = present ? from[row * heads.row_stride + along * heads.step] : T{};
+      reinterpret_cast<T*>(tile + row * kPitch)[along] =
+          present ? from[row * heads.row_stride + along * heads.step] : T{};
     }
   }
 
@@ -125,7 +128,8 @@ class Attention {
   template <typename Element, typename Visit>
   IW_DEVICE void beside(const Heads& heads, Scores& scores, u32 first, Visit visit) const {
     IW_EACH(half, 2) {
-      const Element* const row = static_cast<const Element*>(heads.data) + origin(heads, min(query(half), a_.queries.rows - 1));
+      const Element* const row =
+          static_cast<const Element*>(heads.data) + origin(heads, min(query(half), a_.queries.rows - 1));
       IW_EACH(i, kKeys / 4) {
         const u32 key = min(first + i / 2 * 8 + lane() % 4 * 2 + i % 2, a_.keys.rows - 1);
         visit(scores[i / 2][2 * half + i % 2], row[i64{static_cast<int>(key)} * static_cast<int>(heads.step)]);
@@ -139,7 +143,8 @@ class Attention {
     if (a_.bias.data && a_.bias_type == Type::kHalf) beside<__half>(a_.bias, scores, first, add);
     if (a_.bias.data && a_.bias_type == Type::kFloat) beside<float>(a_.bias, scores, first, add);
     if (a_.mask.data) {
-      beside<u8>(a_.mask, scores, first, [&](float& score, u8 set) { score = (set != 0) == a_.keeps_where_set ? score : a_.fill; });
+      beside<u8>(a_.mask, scores, first,
+                 [&](float& score, u8 set) { score = (set != 0) == a_.keeps_where_set ? score : a_.fill; });
     }
     if (first + kKeys <= a_.keys.rows) return;
     IW_EACH(i, kKeys / 2) {
@@ -163,7 +168,8 @@ class Attention {
         score = __expf(score - base);
         totals_[half] += score;
       }
-      if (totals_[half] != totals_[half]) {  // the total keeps it, and the sums then show only whether the values are finite
+      if (totals_[half] !=
+          totals_[half]) {  // the total keeps it, and the sums then show only whether the values are finite
         shrink = 0;
         IW_EACH(i, kKeys / 4) scores[i / 2][2 * half + i % 2] = 0;
       }
@@ -176,7 +182,8 @@ class Attention {
       const auto pair = [](const float* two) { return same_bits<u32>(__floats2half2_rn(two[0], two[1])); };
       const char* const own = values + lane() % 16 * kPitch + lane() / 16 * kChunkBytes;
       IW_EACH(k, kKeys / 16) {
-        const u32 rows[4] = {pair(weights[2 * k]), pair(weights[2 * k] + 2), pair(weights[2 * k + 1]), pair(weights[2 * k + 1] + 2)};
+        const u32 rows[4] = {pair(weights[2 * k]), pair(weights[2 * k] + 2), pair(weights[2 * k + 1]),
+                             pair(weights[2 * k + 1] + 2)};
         IW_EACH(i, kHead / 16) {
           u32 b[4];
           load_matrices<true>(b, own + k * 16 * kPitch + i * 2 * kChunkBytes);
@@ -200,12 +207,14 @@ class Attention {
 
   /// A thread's own vectors in `partials`: its maxima and totals, then its sums.
   IW_DEVICE float* partial(u32 split, u32 vector) const {
-    return a_.partials + (((std::size_t{blockIdx.x} * a_.splits + split) * (1 + kHead / 8) + vector) * blockDim.x + threadIdx.x) * 4;
+    return a_.partials +
+           (((std::size_t{blockIdx.x} * a_.splits + split) * (1 + kHead / 8) + vector) * blockDim.x + threadIdx.x) * 4;
   }
 
   IW_DEVICE void leave() const {
     store4(partial(blockIdx.y, 0), make_float4(most_[0], most_[1], totals_[0], totals_[1]));
-    IW_EACH(i, kHead / 8) store4(partial(blockIdx.y, 1 + i), make_float4(sums_[i][0], sums_[i][1], sums_[i][2], sums_[i][3]));
+    IW_EACH(i, kHead / 8)
+    store4(partial(blockIdx.y, 1 + i), make_float4(sums_[i][0], sums_[i][1], sums_[i][2], sums_[i][3]));
   }
 
   IW_DEVICE void join() {

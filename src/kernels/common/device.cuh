@@ -197,7 +197,8 @@ IW_DEVICE void copy_chunk(char* to, std::uintptr_t from, bool present) {
 IW_DEVICE void copy_word(char* to, std::uintptr_t from, bool present) {
 #if __CUDA_ARCH__ >= 800
   const u32 address = static_cast<u32>(__cvta_generic_to_shared(to));
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(from), "r"(present ? 4 : 0) : "memory");
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(from), "r"(present ? 4 : 0)
+               : "memory");
 #else
   *reinterpret_cast<u32*>(to) = present ? *reinterpret_cast<const u32*>(from) : 0;
 #endif

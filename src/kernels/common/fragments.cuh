@@ -29,10 +29,10 @@ IW_DEVICE void round_operands(u32 (&operands)[kCount][4]) {
 /// Four matrices of 8 rows of 16 bytes. Each lane names one row.
 template <bool kTransposed = false>
 IW_DEVICE void load_matrices(u32 (&to)[4], const char* from) {
-#define IW_LDMATRIX(form)                                                       \
+#define IW_LDMATRIX(form)                                                                 \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])             \
-               : "r"(static_cast<u32>(__cvta_generic_to_shared(from)))          \
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                       \
+               : "r"(static_cast<u32>(__cvta_generic_to_shared(from)))                    \
                : "memory")
   if constexpr (kTransposed) {
     IW_LDMATRIX(".trans");

@@ -74,7 +74,8 @@ IW_DEVICE void store_scalar(void* data, i64 offset, Type type, Scalar value) {
 
 /// For floats and halves.
 IW_DEVICE float load_real(const void* data, i64 offset, Type type) {
-  return type == Type::kHalf ? load1(static_cast<const __half*>(data) + offset) : static_cast<const float*>(data)[offset];
+  return type == Type::kHalf ? load1(static_cast<const __half*>(data) + offset)
+                             : static_cast<const float*>(data)[offset];
 }
 
 IW_DEVICE void store_real(void* data, i64 offset, Type type, float value) {

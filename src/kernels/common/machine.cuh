@@ -51,7 +51,8 @@ IW_DEVICE void load_as(const Operand<kAxes>& source, u32 length, const Points& p
     // All are asked for before any is converted, so that they travel together.
     Vector<T> loaded[kCount] = {};
     IW_EACH(i, kCount) {
-      if (left_of(points, i, length) > 0) loaded[i] = *reinterpret_cast<const Vector<T>*>(data + offset_of(source, points, i));
+      if (left_of(points, i, length) > 0)
+        loaded[i] = *reinterpret_cast<const Vector<T>*>(data + offset_of(source, points, i));
     }
     IW_EACH(i, kCount) to[i] = widened(loaded[i]);
     return;
@@ -86,7 +87,8 @@ IW_DEVICE void prefetch_sources(const Machine<kAxes>& m, const Points& points) {
     const Operand<kAxes>& source = m.sources[index];
     const int bytes = source.type == Type::kFloat ? 4 : source.type == Type::kHalf ? 2 : 1;
     IW_EACH(i, kCount) {
-      if (left_of(points, i, m.length) > 0) prefetch(static_cast<char*>(source.data) + offset_of(source, points, i) * bytes);
+      if (left_of(points, i, m.length) > 0)
+        prefetch(static_cast<char*>(source.data) + offset_of(source, points, i) * bytes);
     }
   }
 }
@@ -180,7 +182,8 @@ IW_DEVICE void apply_binary(Verb verb, const float4 (&a)[kCount], float4 (&b)[kC
     if (verb == Verb::kMin) return combine(a, b, smaller);
     if (verb == Verb::kPow) return combine(a, b, [](float x, float y) { return apply_long(Opcode::kPow, x, y); });
     if (verb == Verb::kKeepIf || verb == Verb::kKeepUnless) {
-      return combine(a, b, [wanted = verb == Verb::kKeepIf](float x, float y) { return (y != 0) == wanted ? x : 0.0F; });
+      return combine(a, b,
+                     [wanted = verb == Verb::kKeepIf](float x, float y) { return (y != 0) == wanted ? x : 0.0F; });
     }
     if (verb == Verb::kMerge) {
       return combine(a, b, [](float x, float y) { return same_bits<float>(same_bits<u32>(x) | same_bits<u32>(y)); });

@@ -54,7 +54,8 @@ struct Action {
 
 /// Whether an action is its verb and nothing more.
 constexpr bool is_bare(const Action& action, Verb verb) {
-  return action.verb == verb && action.save == 0 && !action.gated && action.before == Affine() && action.after == Affine();
+  return action.verb == verb && action.save == 0 && !action.gated && action.before == Affine() &&
+         action.after == Affine();
 }
 
 /// How four elements that are neighbours in the work lie in a tensor.
@@ -76,8 +77,8 @@ struct Machine {
   Operand<kAxes> output;
   u32 actions = 0;
   u32 prefetched = 0;  // a bit for each source that is worth it
-  u32 length = 0;  // of the axis that vectors lie along
-  u32 padded = 0;  // the output has zeros from `length` to here
+  u32 length = 0;      // of the axis that vectors lie along
+  u32 padded = 0;      // the output has zeros from `length` to here
   Action program[kMostActions];
   Operand<kAxes> sources[kMostSources];
 };

@@ -98,7 +98,8 @@ IW_DEVICE void window(const WindowArguments& a) {
       for (int i = 0; i < kTogether; ++i) {
         const int x = static_cast<int>(at.x) * a.x.stride - a.x.pad + (first + i) * a.x.dilation;
         const bool present = first + i < a.x.kernel && inside(x, a.x.size);
-        line[i] = load_pixel<T>(a.input, a.pitch, first_pixel + x, at.channel, present) + splat(present ? -0.0F : nothing);
+        line[i] =
+            load_pixel<T>(a.input, a.pitch, first_pixel + x, at.channel, present) + splat(present ? -0.0F : nothing);
         count += present ? 1 : 0;
       }
 #pragma unroll

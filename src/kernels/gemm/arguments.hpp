@@ -44,7 +44,7 @@ struct GemmArguments {
   const void* input = nullptr;
   const void* weights = nullptr;
   const float* bias = nullptr;  // for each channel, padded
-  float* partials = nullptr;  // [split][row][group][column], when the sum is split between blocks
+  float* partials = nullptr;    // [split][row][group][column], when the sum is split between blocks
   std::uint32_t pitch = 0;
   Slide y;
   Slide x;
@@ -83,9 +83,9 @@ struct GemmArguments {
   Epilogue epilogue;
 };
 
-/// Lays weights out as [group][step][row][swizzled chunk], so that a block copies its tile as it lies. Narrow groups are
-/// merged into wider ones, and a transposed convolution becomes a plain one with columns for each phase of its stride.
-/// That leaves gaps, which hold -0. No real weight does.
+/// Lays weights out as [group][step][row][swizzled chunk], so that a block copies its tile as it lies. Narrow groups
+/// are merged into wider ones, and a transposed convolution becomes a plain one with columns for each phase of its
+/// stride. That leaves gaps, which hold -0. No real weight does.
 struct PackArguments {
   const void* weights = nullptr;
   void* packed = nullptr;

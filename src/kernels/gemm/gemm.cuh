@@ -76,7 +76,8 @@ IW_DEVICE float4 vector_of(const float* sums, int sixteen, int row) {
 
 /// Calls `visit(exists, address, sixteen, row)` for each of a thread's vectors of `x`, which has no phases.
 template <typename T, int kColumns, typename Visit>
-IW_DEVICE void for_each_vector(const GemmArguments& a, const Operand<4>& x, const Position (&at)[2], u32 group, u32 column, Visit visit) {
+IW_DEVICE void for_each_vector(const GemmArguments& a, const Operand<4>& x, const Position (&at)[2], u32 group,
+                               u32 column, Visit visit) {
   const u32 first = group * a.group_outputs.value;
   const int columns = static_cast<int>(min(a.group_outputs.value, a.epilogue.length - first) - column);
   IW_EACH(r, 2) {
@@ -87,7 +88,8 @@ IW_DEVICE void for_each_vector(const GemmArguments& a, const Operand<4>& x, cons
 }
 
 template <typename T, int kColumns>
-IW_DEVICE void add_addend(const GemmArguments& a, float (&sums)[kColumns / 2], const Position (&at)[2], u32 group, u32 column) {
+IW_DEVICE void add_addend(const GemmArguments& a, float (&sums)[kColumns / 2], const Position (&at)[2], u32 group,
+                          u32 column) {
   for_each_vector<T, kColumns>(a, a.addend, at, group, column, [&](bool exists, const T* address, int i, int r) {
     const float4 v = load4_if(exists, address);
     float* const s = sums + 8 * i + 2 * r;
@@ -96,7 +98,8 @@ IW_DEVICE void add_addend(const GemmArguments& a, float (&sums)[kColumns / 2], c
 }
 
 template <typename T, int kColumns>
-IW_DEVICE void store_plainly(const GemmArguments& a, float (&sums)[kColumns / 2], const Position (&at)[2], u32 group, u32 column) {
+IW_DEVICE void store_plainly(const GemmArguments& a, float (&sums)[kColumns / 2], const Position (&at)[2], u32 group,
+                             u32 column) {
   const Action& action = a.epilogue.program[0];
   if (a.ending == Ending::kClamp) {
     IW_EACH(i, kColumns / 2) sums[i] = smaller(larger(sums[i], action.low), action.high);
@@ -156,9 +159,8 @@ IW_DEVICE void store_tile(const GemmArguments& a, float (&sums)[kColumns / 2], c
 #pragma unroll
       for (int i = 0; i < 4; ++i) sites[i] = site_of(a, at[i % 2], group, column + done + i / 2 * 16);
     }
-    mend(a, values, sites, [&](u32 i) {
-      return sum_around_gaps<T>(a, i % 2 == 0 ? at[0] : at[1], group, column + done + i / 2 * 16);
-    });
+    mend(a, values, sites,
+         [&](u32 i) { return sum_around_gaps<T>(a, i % 2 == 0 ? at[0] : at[1], group, column + done + i / 2 * 16); });
     finish(a.epilogue, values, sites);
 #pragma unroll
     for (int i = 0; i + 16 < kColumns / 2; ++i) sums[i] = sums[i + 16];
@@ -221,7 +223,8 @@ IW_DEVICE void gemm(const GemmArguments& a) {
   }
   if (a.epilogue.prefetched != 0 && a.splits == 1 && threadIdx.x % 4 * kColumnUnit < kColumns) {
     const u32 column = first_column + threadIdx.x % 4 * kColumnUnit;
-    const Site sites[2] = {site_of(a, rows.position(row), group, column), site_of(a, rows.position(row + 8), group, column)};
+    const Site sites[2] = {site_of(a, rows.position(row), group, column),
+                           site_of(a, rows.position(row + 8), group, column)};
     prefetch_sources<2>(a.epilogue, sites);
   }
   u32 current = 0;

@@ -26,7 +26,8 @@ class TileShare {
         continue;
       }
       T elements[kElements];
-      IW_EACH(k, static_cast<int>(kElements)) elements[k] = row(i) < rows_ && along + k < depth ? from[k * m_.strides[3]] : T{};
+      IW_EACH(k, static_cast<int>(kElements))
+      elements[k] = row(i) < rows_ && along + k < depth ? from[k * m_.strides[3]] : T{};
       memcpy(&chunks_[i], elements, kChunkBytes);
     }
   }

@@ -57,10 +57,12 @@ IW_DEVICE void merge_atomically(const IndexArguments& a, i64 offset, Scalar upda
   const auto mask = static_cast<Word>(~u64{0} >> (64 - 8 * a.bytes) << shift);
   for (Word seen = *word;;) {
     const Scalar old = unpacked((seen & mask) >> shift, a.type);
-    const Scalar made = is_real(a.type) ? (a.type == Type::kDouble ? scalar_of(merged(a.merge, as_double(old), as_double(update)))
-                                                                   : scalar_of(merged(a.merge, as_float(old), as_float(update))))
-                                        : unpacked(apply_integer(a.merge, is_signed_integer(a.type), old, update), a.type);
-    const Word found = atomicCAS(word, seen, (seen & ~mask) | (static_cast<Word>(packed(made, a.type)) << shift & mask));
+    const Scalar made = is_real(a.type)
+                            ? (a.type == Type::kDouble ? scalar_of(merged(a.merge, as_double(old), as_double(update)))
+                                                       : scalar_of(merged(a.merge, as_float(old), as_float(update))))
+                            : unpacked(apply_integer(a.merge, is_signed_integer(a.type), old, update), a.type);
+    const Word found =
+        atomicCAS(word, seen, (seen & ~mask) | (static_cast<Word>(packed(made, a.type)) << shift & mask));
     if (found == seen) return;
     seen = found;
   }

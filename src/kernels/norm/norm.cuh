@@ -93,7 +93,9 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
     for_each_element([&](float v) { spread = fmaf(v - centre, v - centre, spread); });
   }
   spread = sum_team(spread, a.team);
-  const float factor = a.norm == RowNorm::kLogSoftmax ? logf(spread) : softmax ? 1 / spread : rsqrtf(__fdividef(spread, length) + a.epsilon);
+  const float factor = a.norm == RowNorm::kLogSoftmax ? logf(spread)
+                       : softmax                      ? 1 / spread
+                                                      : rsqrtf(__fdividef(spread, length) + a.epsilon);
 
 #pragma unroll 1
   for (u32 first = 0; first < e.padded; first += span) {
@@ -145,7 +147,8 @@ IW_DEVICE void standardise(const RowArguments& a) {
     if (index >= e.actions || !has(i)) return splat(absent);
     const Operand<4>& source = e.sources[index];
     const u32 channel = lane * 4 + i * gap;
-    return source.type == Type::kHalf ? load4(static_cast<const __half*>(source.data) + channel) : load4(static_cast<const float*>(source.data) + channel);
+    return source.type == Type::kHalf ? load4(static_cast<const __half*>(source.data) + channel)
+                                      : load4(static_cast<const float*>(source.data) + channel);
   };
   const float4 first_gains = weights(0, 0, 1);
   const float4 first_biases = weights(1, 0, -0.0F);
@@ -167,7 +170,8 @@ IW_DEVICE void standardise(const RowArguments& a) {
   if (a.norm == RowNorm::kStandardise) {
     sum = sum_row(sum, a.team, 0);
     centre = sum * share;
-    if (fabsf(centre) < INFINITY) centre = fmaf(fmaf(-centre, length, sum), share, centre);  // so that a level row is zeros
+    if (fabsf(centre) < INFINITY)
+      centre = fmaf(fmaf(-centre, length, sum), share, centre);  // so that a level row is zeros
   }
   float spread = 0;
   IW_EACH(i, kCount) {
@@ -176,7 +180,8 @@ IW_DEVICE void standardise(const RowArguments& a) {
   }
   const float4 factor = splat(rsqrtf(fmaf(sum_row(spread, a.team, 1), share, a.epsilon)));
   IW_EACH(i, kCount) {
-    values[i] = multiply_add(values[i] * factor, i == 0 ? first_gains : weights(0, i, 1), i == 0 ? first_biases : weights(1, i, -0.0F));
+    values[i] = multiply_add(values[i] * factor, i == 0 ? first_gains : weights(0, i, 1),
+                             i == 0 ? first_biases : weights(1, i, -0.0F));
   }
   IW_EACH(i, kCount) {
     if (has(i)) store4(to + i * gap, values[i]);
@@ -201,7 +206,8 @@ IW_DEVICE void sum_moments(const MomentArguments& a) {
   for (u32 first = begin + threadIdx.x / kMomentLanes; first < end; first += kTogether * kStep) {
     float4 values[kTogether];
     IW_EACH(i, kTogether) {
-      values[i] = load_pixel<T>(a.input, a.pitch, first + i * kStep < end ? first + i * kStep : image * a.pixels + a.pivot, channel);
+      values[i] = load_pixel<T>(a.input, a.pitch,
+                                first + i * kStep < end ? first + i * kStep : image * a.pixels + a.pivot, channel);
     }
     IW_EACH(i, kTogether) {
       const float4 apart = multiply_add(pivot, splat(-1), values[i]);
@@ -231,7 +237,8 @@ IW_DEVICE void join_moments(const MomentArguments& a) {
     for (u32 i = threadIdx.x; i < a.parts.value * a.group_channels.value; i += blockDim.x) {
       u32 part = i;
       const u32 channel = peel(part, a.group_channels);
-      const float* const sums = a.partials + std::size_t{image * a.parts.value + part} * 2 * a.channels + first + channel;
+      const float* const sums =
+          a.partials + std::size_t{image * a.parts.value + part} * 2 * a.channels + first + channel;
       const auto pixels = static_cast<float>(min(a.part_pixels, a.pixels - part * a.part_pixels));
       total += term(sums[0], sums[a.channels], load1(pivots + channel), pixels);
     }

@@ -18,7 +18,8 @@ IW_DEVICE void map(const MapArguments<kAxes>& a) {
     if (axis > 0 && axis == static_cast<int>(a.rest)) point.along += point.at[axis] * a.sizes[0].value * 4;
     if (kCount > 1 && axis == static_cast<int>(a.leaping)) {
       const u32 first = axis == 0 ? point.at[0] / 4 : point.at[axis];
-      run.count = min(run.count, static_cast<int>(quotient(a.whole_size - first + a.sizes[axis].value - 1, a.sizes[axis])));
+      run.count =
+          min(run.count, static_cast<int>(quotient(a.whole_size - first + a.sizes[axis].value - 1, a.sizes[axis])));
     }
   }
   float4 values[kCount] = {};

@@ -44,12 +44,16 @@ IW_DEVICE void update_unit(const CellArguments& a, u32 direction, u32 sequence, 
   }
 
   const auto input = [&](u32 gate) { return a.inputs[(row * a.gates + gate) * a.units + unit]; };
-  const auto curve = [&](int which, float x) { return activate(a.curves[direction][which], smaller(larger(x, -a.clip), a.clip)); };
+  const auto curve = [&](int which, float x) {
+    return activate(a.curves[direction][which], smaller(larger(x, -a.clip), a.clip));
+  };
   float hidden = 0;
   if (a.cell == Cell::kPlain) {
     hidden = curve(0, input(0) + sums[0]);
   } else if (a.cell == Cell::kLstm) {
-    const auto peep = [&](u32 gate, float memory) { return a.extras ? a.extras[(direction * 3 + gate) * a.units + unit] * memory : 0; };
+    const auto peep = [&](u32 gate, float memory) {
+      return a.extras ? a.extras[(direction * 3 + gate) * a.units + unit] * memory : 0;
+    };
     float memory = a.memory[state];
     const float admit = curve(0, input(0) + sums[0] + peep(0, memory));
     const float retain = a.couples ? 1 - admit : curve(0, input(2) + sums[2] + peep(2, memory));
@@ -64,7 +68,8 @@ IW_DEVICE void update_unit(const CellArguments& a, u32 direction, u32 sequence, 
       a.next_memory[states + state] = reset * previous;
       return;
     }
-    hidden = (1 - update) * curve(1, input(2) + reset * (sums[2] + a.extras[direction * a.units + unit])) + update * previous;
+    hidden = (1 - update) * curve(1, input(2) + reset * (sums[2] + a.extras[direction * a.units + unit])) +
+             update * previous;
   }
   a.next_hidden[state] = a.output[row * a.units + unit] = hidden;
 }
@@ -85,8 +90,11 @@ IW_DEVICE void step_cells(const CellArguments& a) {
   if (unit == a.units) return;
   if (a.lengths == nullptr && lane < a.gates) {  // so that `update_unit` need not wait for them in turn
     const u32 time = a.reversed || direction > 0 ? a.steps - 1 - a.step : a.step;
-    prefetch(a.inputs + (((std::size_t{time} * a.sequences + first) * a.directions + direction) * a.gates + lane) * a.units + unit);
-    if (a.cell == Cell::kLstm && lane == 0) prefetch(a.memory + (std::size_t{direction} * a.sequences + first) * a.units + unit);
+    prefetch(a.inputs +
+             (((std::size_t{time} * a.sequences + first) * a.directions + direction) * a.gates + lane) * a.units +
+             unit);
+    if (a.cell == Cell::kLstm && lane == 0)
+      prefetch(a.memory + (std::size_t{direction} * a.sequences + first) * a.units + unit);
   }
 
   float sums[kCellBatch][4] = {};

@@ -25,7 +25,8 @@ IW_DEVICE Scalar scalar_of(i64 value) {
 template <typename Number>
 IW_DEVICE Number add_or_multiply(Number a, Number b, bool multiplies) {
   using Safe = std::conditional_t<std::is_same_v<Number, i64>, u64, Number>;
-  return static_cast<Number>(multiplies ? static_cast<Safe>(a) * static_cast<Safe>(b) : static_cast<Safe>(a) + static_cast<Safe>(b));
+  return static_cast<Number>(multiplies ? static_cast<Safe>(a) * static_cast<Safe>(b)
+                                        : static_cast<Safe>(a) + static_cast<Safe>(b));
 }
 
 template <typename Number>
@@ -166,7 +167,8 @@ IW_DEVICE void scan(const ScanArguments& a) {
   for_each_index(a.lines.count * a.team, [&](i64 index) {
     const auto offsets = offsets_at(a.lines, index / a.team);
     const auto with = [&](Number total, i64 i) {
-      return add_or_multiply(total, number_of<Number>(load_scalar(a.input, offsets.of[1] + i * a.input_step, a.type)), a.multiplies);
+      return add_or_multiply(total, number_of<Number>(load_scalar(a.input, offsets.of[1] + i * a.input_step, a.type)),
+                             a.multiplies);
     };
     Number total = nothing;
     if (a.team > 1) {

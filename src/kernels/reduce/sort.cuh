@@ -23,7 +23,8 @@ struct Runs {
   i64 count;
   i64 kept;
 
-  IW_DEVICE Runs(const SortArguments& a, i64 run) : count((a.length + run - 1) / run), kept(run < a.wanted ? run : a.wanted) {}
+  IW_DEVICE Runs(const SortArguments& a, i64 run)
+      : count((a.length + run - 1) / run), kept(run < a.wanted ? run : a.wanted) {}
   IW_DEVICE i64 start(i64 row, i64 run) const { return (row * count + run) * kept; }
 };
 

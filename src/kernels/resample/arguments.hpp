@@ -10,7 +10,15 @@ constexpr int kMostGridAxes = 3;
 
 enum class Interpolation : u8 { kNearest, kLinear, kCubic };
 /// As Resize's attributes name them.
-enum class Coordinates : u8 { kHalfPixel, kSymmetric, kPytorchHalfPixel, kAlignCorners, kAsymmetric, kTfHalfPixel, kCrop };
+enum class Coordinates : u8 {
+  kHalfPixel,
+  kSymmetric,
+  kPytorchHalfPixel,
+  kAlignCorners,
+  kAsymmetric,
+  kTfHalfPixel,
+  kCrop
+};
 enum class Rounding : u8 { kHalfDown, kHalfUp, kFloor, kCeil };
 enum class Border : u8 { kZeros, kEdge, kReflect };
 

@@ -13,7 +13,8 @@ IW_DEVICE float source_coordinate(Coordinates coordinates, const Ruler& r, u32 p
   const auto last_output = static_cast<float>(r.to - 1);
   if (coordinates == Coordinates::kAlignCorners) return r.to > 1 ? x * last / last_output : 0;
   if (coordinates == Coordinates::kCrop) {
-    return r.to > 1 ? __fmul_rn(r.start, last) + x * (r.end - r.start) * last / last_output : 0.5F * (r.start + r.end) * last;
+    return r.to > 1 ? __fmul_rn(r.start, last) + x * (r.end - r.start) * last / last_output
+                    : 0.5F * (r.start + r.end) * last;
   }
   const float scaled = (coordinates == Coordinates::kAsymmetric ? x : x + 0.5F) / r.scale;
   if (coordinates == Coordinates::kAsymmetric || coordinates == Coordinates::kTfHalfPixel) return scaled;
@@ -52,7 +53,9 @@ IW_DEVICE void resize_image(const ResizeImageArguments& a) {
   const float y = clamped(source_coordinate(a.filter.coordinates, a.y, at.y), a.y.from);
   const float x = clamped(source_coordinate(a.filter.coordinates, a.x, at.x), a.x.from);
   const auto pixel = [&](int row, int column) {
-    return load_pixel<T>(a.input, a.pitch, (at.image * a.y.from + min(row, a.y.from - 1)) * a.x.from + min(column, a.x.from - 1), at.channel);
+    return load_pixel<T>(a.input, a.pitch,
+                         (at.image * a.y.from + min(row, a.y.from - 1)) * a.x.from + min(column, a.x.from - 1),
+                         at.channel);
   };
   const auto blend = [](float4 first, float4 second, float share) {
     return multiply_add(first, splat(1 - share), second * splat(share));
@@ -63,7 +66,9 @@ IW_DEVICE void resize_image(const ResizeImageArguments& a) {
   } else {
     const auto top = static_cast<int>(y);
     const auto left = static_cast<int>(x);
-    const auto along = [&](int row) { return blend(pixel(row, left), pixel(row, left + 1), x - static_cast<float>(left)); };
+    const auto along = [&](int row) {
+      return blend(pixel(row, left), pixel(row, left + 1), x - static_cast<float>(left));
+    };
     value = blend(along(top), along(top + 1), y - static_cast<float>(top));
   }
   finish_one(a.epilogue, value, locate(a.epilogue, at.image, at.y, at.x, at.channel));
@@ -84,7 +89,8 @@ IW_DEVICE void resize_axis(const ResizeAxisArguments& a) {
       return store_scalar(a.output, offsets.of[0], a.type, cast_real(a.outside, a.type));
     }
     if (filter.interpolation == Interpolation::kNearest) {
-      return move_element(a.output, offsets.of[0], a.input, offsets.of[1] + nearest(filter.rounding, at, size) * a.step, bytes_of(a.type));
+      return move_element(a.output, offsets.of[0], a.input, offsets.of[1] + nearest(filter.rounding, at, size) * a.step,
+                          bytes_of(a.type));
     }
     at = cubic || filter.antialias ? fminf(fmaxf(at, -1), static_cast<float>(size)) : clamped(at, size);
     float sum = 0;

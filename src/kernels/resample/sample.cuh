@@ -27,7 +27,9 @@ IW_DEVICE float sample_point(const GridArguments& a, i64 image, i64 point) {
     IW_EACH(tap, kTaps) {
       const float distance = at - first - tap;
       pixels[axis][tap] = bordered(a, static_cast<int>(fminf(fmaxf(first, -1e9F), 1e9F)) + tap, a.sizes[axis]);
-      weights[axis][tap] = kTaps == 1 ? 1 : kTaps == 2 ? (tap == 0 ? 1 - distance : at - first) : cubic_weight(distance, -0.75F);
+      weights[axis][tap] = kTaps == 1   ? 1
+                           : kTaps == 2 ? (tap == 0 ? 1 - distance : at - first)
+                                        : cubic_weight(distance, -0.75F);
     }
   }
   float sum = 0;
@@ -71,7 +73,9 @@ IW_DEVICE void align_regions(const RoiArguments& a) {
     const float bin_width = fmaxf(edge(2) - edge(0), least) / static_cast<float>(a.width);
     const float bin_height = fmaxf(edge(3) - edge(1), least) / static_cast<float>(a.height);
     // A region far larger than any image must not hang the GPU.
-    const auto samples = [&](float bin) { return a.samples > 0 ? a.samples : static_cast<int>(fminf(fmaxf(ceilf(bin), 0), 4096)); };
+    const auto samples = [&](float bin) {
+      return a.samples > 0 ? a.samples : static_cast<int>(fminf(fmaxf(ceilf(bin), 0), 4096));
+    };
     const int across = samples(bin_width);
     const int down = samples(bin_height);
     const i64 origin = image * a.strides[0] + plane % a.sizes[1] * a.strides[1];
@@ -79,14 +83,17 @@ IW_DEVICE void align_regions(const RoiArguments& a) {
     float result = 0;
     for (int i = 0; i < across * down; ++i) {
       const int sample_row = i / across;
-      float y = edge(1) + row * bin_height + (static_cast<float>(sample_row) + 0.5F) * bin_height / static_cast<float>(down);
-      float x = edge(0) + column * bin_width + (static_cast<float>(i % across) + 0.5F) * bin_width / static_cast<float>(across);
+      float y =
+          edge(1) + row * bin_height + (static_cast<float>(sample_row) + 0.5F) * bin_height / static_cast<float>(down);
+      float x = edge(0) + column * bin_width +
+                (static_cast<float>(i % across) + 0.5F) * bin_width / static_cast<float>(across);
       float value = 0;
       if (y >= -1 && y <= static_cast<float>(a.sizes[2]) && x >= -1 && x <= static_cast<float>(a.sizes[3])) {
         y = clamped(y, a.sizes[2]);
         x = clamped(x, a.sizes[3]);
         IW_EACH(corner, 4) {
-          const float weight = (corner / 2 != 0 ? y - floorf(y) : 1 - (y - floorf(y))) * (corner % 2 != 0 ? x - floorf(x) : 1 - (x - floorf(x)));
+          const float weight = (corner / 2 != 0 ? y - floorf(y) : 1 - (y - floorf(y))) *
+                               (corner % 2 != 0 ? x - floorf(x) : 1 - (x - floorf(x)));
           const i64 at = min(static_cast<int>(y) + corner / 2, a.sizes[2] - 1) * a.strides[2] +
                          min(static_cast<int>(x) + corner % 2, a.sizes[3] - 1) * a.strides[3];
           const float term = weight * load_real(a.input, origin + at, a.type);
@@ -109,7 +116,8 @@ IW_DEVICE void fourier_pass(const FourierArguments& a) {
     float imaginary = 0;
     for (i64 i = 0, turn = 0; i < a.radix; ++i) {
       const float* const term = a.input + 2 * (first + i * (a.length / a.radix));
-      const float angle = a.sign * 2 * static_cast<float>(2 * turn > made ? turn - made : turn) / static_cast<float>(made);
+      const float angle =
+          a.sign * 2 * static_cast<float>(2 * turn > made ? turn - made : turn) / static_cast<float>(made);
       const float cosine = cospif(angle);
       const float sine = sinpif(angle);
       real += term[0] * cosine - term[1] * sine;

@@ -5,9 +5,9 @@ import sys
 from importlib.util import find_spec
 
 import pytest
-from samples import needs_gpu
 
 import indwell
+from samples import needs_gpu
 
 PRELUDE = """
 import numpy as np

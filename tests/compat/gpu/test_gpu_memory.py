@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from samples import CPU, CUDA, MODELS, X, load, needs_gpu
 
 import indwell.compat as ort
+from samples import CPU, CUDA, MODELS, X, load, needs_gpu
 
 pytestmark = needs_gpu
 COPY = MODELS / "copy.onnx"
