@@ -44,7 +44,7 @@ Dims broadcast_dims(Graph& graph, const Dims& a, const Dims& b);
 Ref along_channels(Ref vector, int rank);
 
 // Moves.
-Ref concat(const std::vector<Ref>& parts, int axis);
+Ref concat(const std::vector<Ref>& given, int axis);
 /// Negative amounts crop. No `fill` is zero.
 Ref pad(Ref x, const Dims& begins, const Dims& ends, kernels::Padding padding = kernels::Padding::kConstant,
         Ref fill = {});

@@ -124,8 +124,8 @@ class Graph {
   Ref add_constant(Shape shape, std::shared_ptr<const Constant> constant, u64 identity);
   Ref add_literal(Shape shape, Dims contents);
   /// Gives an equal node's outputs if there is one.
-  const std::vector<Ref>& add_node(Op op, std::vector<Ref> inputs, std::vector<Shape> outputs);
-  Ref add(Op op, std::vector<Ref> inputs, Type type, Dims dims);
+  const std::vector<Ref>& add_node(Op op, std::vector<Ref> given, std::vector<Shape> shapes);
+  Ref add(Op op, std::vector<Ref> given, Type type, Dims dims);
 
   /// Fails now if it never holds, and otherwise in the runs where it does not.
   void require(Dim condition, const char* message, std::vector<Dims> shown = {});

@@ -64,7 +64,7 @@ class Evaluation {
 
  private:
   i64 compute(const Expression& expression);
-  i64 compute(int atom);
+  i64 compute(int id);
 
   const Sizes* sizes_;
   std::vector<i64> symbols_;
@@ -112,7 +112,7 @@ class Sizes {
   /// A value for choices that affect only speed.
   i64 typical(Dim dim) { return typical_(dim); }
 
-  Dim polynomial(std::vector<Monomial> terms);
+  Dim polynomial(std::vector<Monomial> given);
   Dim atom(const Atom& atom, double least, double most);
   [[nodiscard]] const Atom& atom(int id) const { return atoms_[id].first; }
   [[nodiscard]] std::optional<bool> assumed(Dim condition) const;

@@ -76,7 +76,7 @@ constexpr i64 kLargestAttribute = 1 << 24;
 /// A negative axis counts from the end.
 int checked_axis(i64 axis, int rank);
 /// None twice.
-Axes checked_axes(const std::vector<i64>& axes, int rank);
+Axes checked_axes(const std::vector<i64>& given, int rank);
 Type checked_type(i64 type);
 Ref import_tensor(Graph& graph, const onnx::Tensor& tensor);
 /// Fails unless it has just those dimensions. `what` is a message with two {}.
