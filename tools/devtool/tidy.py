@@ -37,7 +37,8 @@ def private_names(file: Path) -> set[str]:
     """Roughly, the names that a file expects to have to itself. One that this misses costs only time."""
     text = file.read_text()
     found = DECLARATION.findall("\n".join(UNNAMED_NAMESPACE.findall(text)))
-    return {kind or other for kind, other in found} | set(re.findall(r"^int (main)\(", text, re.MULTILINE))
+    once_per_file = re.findall(r"^(int main|IW_MODULE)\(", text, re.MULTILINE)
+    return {kind or other for kind, other in found} | set(once_per_file)
 
 
 def compiler_flags() -> dict[Path, list[str]]:
