@@ -19,6 +19,11 @@ endif()
 set_source_files_properties(src/cuda/kernel_support.cpp PROPERTIES COMPILE_DEFINITIONS
                             "INDWELL_KERNEL_ARCHITECTURES=${kernel_architectures}")
 
+# Its loops are written for the compiler to vectorise. No result depends on these options.
+if(NOT MSVC AND NOT INDWELL_SANITIZE)
+  set_source_files_properties(src/image/cpu/rows.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+endif()
+
 # ONNX Runtime accepts any session option silently, so indwell checks the keys against its header.
 get_target_property(onnxruntime_includes indwell_onnxruntime INTERFACE_INCLUDE_DIRECTORIES)
 file(READ "${onnxruntime_includes}/onnxruntime_session_options_config_keys.h" config_header)

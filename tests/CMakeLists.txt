@@ -55,7 +55,8 @@ endfunction()
 indwell_glob(sources recording_driver/*.cpp)
 if(sources)
   add_library(indwell-recording-driver SHARED ${sources})
-  target_include_directories(indwell-recording-driver PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_include_directories(indwell-recording-driver PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/src"
+                                                                      "${PROJECT_SOURCE_DIR}/include")
   target_link_libraries(indwell-recording-driver PUBLIC indwell_cuda PRIVATE indwell_fmt_objects Threads::Threads)
   # The emulator switches stacks with ucontext, which Windows lacks and ThreadSanitizer cannot follow.
   if(NOT WIN32 AND NOT INDWELL_SANITIZE MATCHES "thread")
@@ -74,12 +75,12 @@ indwell_test_program(indwell-tests api indwell)
 set(need_onnxruntime_on_cuda
     GpuPlugin.* GpuSharedRuntime.* Values.* Fus*Gpu.* *.ComputeNodesOnTheCpu* *.TheDriverAgreesWith* *.DescribesTheModel*
     *.EveryElementType* *.EachWrongFile* *.AnUnknownOperator* *.ModelsLoadByAnyPath* *.WhatCannotBeReplayed* *.SixteenCreate*)
-set(need_image_kernels Images.* GpuPipeline.*)
+set(need_ranking_kernels Images.Reductions* Images.AWarmPipeline* GpuPipeline.*)
 set(slow_when_emulated
     GpuNetworks.* *LevelOff* *LevelsOff* *.CanBeChangedWhileRunning* *.TrimReturns* *.SessionsShareScratch* *.OneHugeInput*
     *.EachOfAThousandFrames* *.ThoseThatFitOneAtATime* *.HandlesAreReleasedInEveryOrder*)
 if(TARGET indwell-recording-driver AND NOT WIN32 AND NOT INDWELL_SANITIZE MATCHES "thread")
-  string(JOIN ":" left_out ${need_onnxruntime_on_cuda} ${need_image_kernels} ${slow_when_emulated})
+  string(JOIN ":" left_out ${need_onnxruntime_on_cuda} ${need_ranking_kernels} ${slow_when_emulated})
   add_test(NAME indwell-tests-on-emulator COMMAND indwell-tests --gtest_brief=1 "--gtest_filter=Gpu*:*/cuda-${left_out}")
   set_property(TEST indwell-tests-on-emulator PROPERTY ENVIRONMENT INDWELL_REQUIRE_GPU=1 RECORDING_POISON=1
                "INDWELL_CUDA_DRIVER=$<TARGET_FILE:indwell-recording-driver>")

@@ -87,9 +87,16 @@ inline TextureFormat to_texture_format(DXGI_FORMAT format) {
   if (format == DXGI_FORMAT_B8G8R8A8_UNORM || format == DXGI_FORMAT_B8G8R8A8_UNORM_SRGB) return TextureFormat::kBgra8;
   if (format == DXGI_FORMAT_R8_UNORM) return TextureFormat::kR8;
   if (format == DXGI_FORMAT_R16G16B16A16_FLOAT) return TextureFormat::kRgba16f;
+  if (format == DXGI_FORMAT_R16G16B16A16_UNORM) return TextureFormat::kRgba16;
+  if (format == DXGI_FORMAT_R10G10B10A2_UNORM) return TextureFormat::kRgb10a2;
+  if (format == DXGI_FORMAT_R16_UNORM) return TextureFormat::kR16;
+  if (format == DXGI_FORMAT_R16_FLOAT) return TextureFormat::kR16f;
+  if (format == DXGI_FORMAT_R32_FLOAT) return TextureFormat::kR32f;
+  if (format == DXGI_FORMAT_R8G8_UNORM) return TextureFormat::kRg8;
+  if (format == DXGI_FORMAT_R16G16_UNORM) return TextureFormat::kRg16;
   if (format == DXGI_FORMAT_R32G32B32A32_FLOAT) return TextureFormat::kRgba32f;
-  throw Error(INDWELL_ERROR_UNSUPPORTED, "DXGI_FORMAT " + std::to_string(format) +
-                                             " cannot be imported: use RGBA8, BGRA8, R8, RGBA16F or RGBA32F");
+  throw Error(INDWELL_ERROR_UNSUPPORTED,
+              "DXGI_FORMAT " + std::to_string(format) + " cannot be imported: use one that TextureFormat lists");
 }
 
 /// A committed buffer.

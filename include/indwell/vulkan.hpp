@@ -160,9 +160,16 @@ inline TextureFormat to_texture_format(VkFormat format) {
   if (format == VK_FORMAT_B8G8R8A8_UNORM || format == VK_FORMAT_B8G8R8A8_SRGB) return TextureFormat::kBgra8;
   if (format == VK_FORMAT_R8_UNORM) return TextureFormat::kR8;
   if (format == VK_FORMAT_R16G16B16A16_SFLOAT) return TextureFormat::kRgba16f;
+  if (format == VK_FORMAT_R16G16B16A16_UNORM) return TextureFormat::kRgba16;
+  if (format == VK_FORMAT_A2B10G10R10_UNORM_PACK32) return TextureFormat::kRgb10a2;
+  if (format == VK_FORMAT_R16_UNORM) return TextureFormat::kR16;
+  if (format == VK_FORMAT_R16_SFLOAT) return TextureFormat::kR16f;
+  if (format == VK_FORMAT_R32_SFLOAT) return TextureFormat::kR32f;
+  if (format == VK_FORMAT_R8G8_UNORM) return TextureFormat::kRg8;
+  if (format == VK_FORMAT_R16G16_UNORM) return TextureFormat::kRg16;
   if (format == VK_FORMAT_R32G32B32A32_SFLOAT) return TextureFormat::kRgba32f;
   throw Error(INDWELL_ERROR_UNSUPPORTED,
-              "VkFormat " + std::to_string(format) + " cannot be imported: use RGBA8, BGRA8, R8, RGBA16F or RGBA32F");
+              "VkFormat " + std::to_string(format) + " cannot be imported: use one that TextureFormat lists");
 }
 
 // Objects that you made yourself.

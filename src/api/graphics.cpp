@@ -63,6 +63,47 @@ indwell_error* indwell_texture_import(indwell_device* device, const indwell_exte
   });
 }
 
+indwell_error* indwell_texture_from_cuda_array(indwell_device* device, void* array, indwell_texture_format format,
+                                               indwell_release_callback release, void* user_data,
+                                               indwell_texture** texture) {
+  return guarded([&] {
+    auto& made = result(texture, "texture");
+    required(static_cast<std::byte*>(array), "array");
+    std::function<void()> on_release;
+    if (release != nullptr) on_release = [release, user_data] { release(user_data); };
+    made = new indwell_texture(
+        iw::Texture(required(device, "device").object, static_cast<CUarray_st*>(array), format, std::move(on_release)));
+  });
+}
+
+indwell_error* indwell_texture_from_gl_texture(indwell_device* device, uint32_t name, uint32_t target,
+                                               indwell_texture_format format, indwell_texture** texture) {
+  return guarded([&] {
+    auto& made = result(texture, "texture");
+    made =
+        new indwell_texture(iw::Texture(required(device, "device").object, iw::cuda::GlTexture{name, target}, format));
+  });
+}
+
+indwell_error* indwell_texture_from_gl_buffer(indwell_device* device, uint32_t name, uint64_t offset,
+                                              const indwell_texture_info* info, indwell_texture** texture) {
+  return guarded([&] {
+    auto& made = result(texture, "texture");
+    const auto described = iw::api::read_options(&required(info, "info"), "info");
+    made = new indwell_texture(iw::Texture(required(device, "device").object, name, offset, described));
+  });
+}
+
+indwell_error* indwell_texture_from_d3d11(indwell_device* device, void* texture_2d, uint32_t layer,
+                                          indwell_texture_format format, indwell_texture** texture) {
+  return guarded([&] {
+    auto& made = result(texture, "texture");
+    required(static_cast<std::byte*>(texture_2d), "texture_2d");
+    made = new indwell_texture(
+        iw::Texture(required(device, "device").object, iw::cuda::D3d11Texture{texture_2d, layer}, format));
+  });
+}
+
 void indwell_texture_retain(indwell_texture* texture) {
   iw::api::retain(texture);
 }

@@ -48,6 +48,8 @@ Driver load() {
   };
 #define INDWELL_QUOTE(name) #name
 #define INDWELL_RESOLVE(name) resolve(table.name, INDWELL_QUOTE(name));
+  INDWELL_OPTIONAL_DRIVER_FUNCTIONS(INDWELL_RESOLVE)
+  missing = nullptr;
   INDWELL_DRIVER_FUNCTIONS(INDWELL_RESOLVE)
 #undef INDWELL_RESOLVE
 #undef INDWELL_QUOTE

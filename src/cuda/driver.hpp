@@ -4,6 +4,8 @@
 
 #include <string>
 
+#include "cuda/graphics_entries.hpp"
+
 // cuda.h maps many of these names to versioned symbols. The table follows it, as a link against the driver would.
 #define INDWELL_DRIVER_FUNCTIONS(X)          \
   X(cuInit)                                  \
@@ -92,6 +94,18 @@
   X(cuLaunchKernel)                          \
   X(cuLaunchKernelEx)
 
+// Null where the driver lacks them.
+#define INDWELL_OPTIONAL_DRIVER_FUNCTIONS(X) \
+  X(cuArray3DGetDescriptor)                  \
+  X(cuGraphicsGLRegisterImage)               \
+  X(cuGraphicsGLRegisterBuffer)              \
+  X(cuGraphicsD3D11RegisterResource)         \
+  X(cuGraphicsUnregisterResource)            \
+  X(cuGraphicsMapResources)                  \
+  X(cuGraphicsUnmapResources)                \
+  X(cuGraphicsSubResourceGetMappedArray)     \
+  X(cuGraphicsResourceGetMappedPointer)
+
 namespace iw::cuda {
 
 /// The CUDA driver as a table of functions, loaded at run time.
@@ -99,6 +113,7 @@ struct Driver {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declarator
 #define INDWELL_DECLARE(name) decltype(&::name) name = nullptr;
   INDWELL_DRIVER_FUNCTIONS(INDWELL_DECLARE)
+  INDWELL_OPTIONAL_DRIVER_FUNCTIONS(INDWELL_DECLARE)
 #undef INDWELL_DECLARE
   std::string path;
   int version = 0;  // 13000 for CUDA 13.0

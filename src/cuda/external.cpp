@@ -128,7 +128,33 @@ int device_with(const char* kind, const std::uint8_t* wanted, const Read& read) 
       kind, to_hex({wanted, kSize}), seen.empty() ? "none" : seen);
 }
 
+constexpr std::array<TextureFormat, INDWELL_TEXTURE_RG16> kTextureFormats{{
+    {"RGBA8", INDWELL_PIXELS_RGBA8, 4, 1, CU_AD_FORMAT_UNSIGNED_INT8, CU_AD_FORMAT_UNORM_INT8X4},
+    {"BGRA8", INDWELL_PIXELS_BGRA8, 4, 1, CU_AD_FORMAT_UNSIGNED_INT8, CU_AD_FORMAT_UNORM_INT8X4},
+    {"R8", INDWELL_PIXELS_GRAY8, 1, 1, CU_AD_FORMAT_UNSIGNED_INT8, CU_AD_FORMAT_UNORM_INT8X1},
+    {"RGBA16F", INDWELL_PIXELS_RGBA16F, 4, 2, CU_AD_FORMAT_HALF, CU_AD_FORMAT_HALF},
+    {"RGBA32F", INDWELL_PIXELS_RGBA32F, 4, 4, CU_AD_FORMAT_FLOAT, CU_AD_FORMAT_FLOAT},
+    {"RGBA16", INDWELL_PIXELS_RGBA16, 4, 2, CU_AD_FORMAT_UNSIGNED_INT16, CU_AD_FORMAT_UNORM_INT16X4},
+    {"RGB10A2", INDWELL_PIXELS_RGB10A2, 1, 4, CU_AD_FORMAT_UNSIGNED_INT32, CU_AD_FORMAT_UNORM_INT_101010_2},
+    {"R16", INDWELL_PIXELS_GRAY16, 1, 2, CU_AD_FORMAT_UNSIGNED_INT16, CU_AD_FORMAT_UNORM_INT16X1},
+    {"R16F", INDWELL_PIXELS_GRAY16F, 1, 2, CU_AD_FORMAT_HALF, CU_AD_FORMAT_HALF},
+    {"R32F", INDWELL_PIXELS_GRAY32F, 1, 4, CU_AD_FORMAT_FLOAT, CU_AD_FORMAT_FLOAT},
+    {"RG8", INDWELL_PIXELS_UNDEFINED, 2, 1, CU_AD_FORMAT_UNSIGNED_INT8, CU_AD_FORMAT_UNORM_INT8X2},
+    {"RG16", INDWELL_PIXELS_UNDEFINED, 2, 2, CU_AD_FORMAT_UNSIGNED_INT16, CU_AD_FORMAT_UNORM_INT16X2},
+}};
+
 }  // namespace
+
+std::span<const TextureFormat> texture_formats() noexcept {
+  return kTextureFormats;
+}
+
+const TextureFormat& texture_format(indwell_texture_format format) {
+  if (format < 1 || format > std::ssize(kTextureFormats)) {
+    fail(INDWELL_ERROR_INVALID_ARGUMENT, "{} is no texture format: use one of INDWELL_TEXTURE_*", format);
+  }
+  return kTextureFormats.at(format - 1);
+}
 
 indwell_graphics_support graphics_support(const Context& context) {
   indwell_graphics_support support{};
@@ -196,10 +222,8 @@ CUarray_st* ExternalMemory::map_image(std::uint64_t offset, const indwell_textur
   description.numLevels = info.mip_levels;
   description.arrayDesc.Width = info.width;
   description.arrayDesc.Height = info.height;
-  description.arrayDesc.NumChannels = info.format == INDWELL_TEXTURE_R8 ? 1 : 4;
-  description.arrayDesc.Format = info.format == INDWELL_TEXTURE_RGBA32F   ? CU_AD_FORMAT_FLOAT
-                                 : info.format == INDWELL_TEXTURE_RGBA16F ? CU_AD_FORMAT_HALF
-                                                                          : CU_AD_FORMAT_UNSIGNED_INT8;
+  description.arrayDesc.NumChannels = texture_format(info.format).channels;
+  description.arrayDesc.Format = static_cast<CUarray_format>(texture_format(info.format).array_format);
   description.arrayDesc.Flags = CUDA_ARRAY3D_SURFACE_LDST;
   if (info.render_target == INDWELL_ON) description.arrayDesc.Flags |= CUDA_ARRAY3D_COLOR_ATTACHMENT;
   CUmipmappedArray image = nullptr;
@@ -208,11 +232,17 @@ CUarray_st* ExternalMemory::map_image(std::uint64_t offset, const indwell_textur
   image_ = image;
   CUarray level = nullptr;
   check(driver().cuMipmappedArrayGetLevel(&level, image_, 0), "find an image's first level");
+  surface_ = create_surface(level);
+  return level;
+}
+
+std::uint64_t create_surface(CUarray_st* array) {
   CUDA_RESOURCE_DESC resource{};
   resource.resType = CU_RESOURCE_TYPE_ARRAY;
-  resource.res.array.hArray = level;
-  check(driver().cuSurfObjectCreate(&surface_, &resource), "open an image to kernels");
-  return level;
+  resource.res.array.hArray = array;
+  CUsurfObject surface = 0;
+  check(driver().cuSurfObjectCreate(&surface, &resource), "open an image to kernels");
+  return surface;
 }
 
 ExternalSemaphore::ExternalSemaphore(ContextPtr context, const indwell_handle& handle) : context_(std::move(context)) {

@@ -2,9 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "cuda/context.hpp"
-#include "indwell/c/graphics.h"
+#include "indwell/c/image.h"
 
 struct CUarray_st;
 struct CUextMemory_st;
@@ -18,6 +19,21 @@ indwell_graphics_support graphics_support(const Context& context);
 /// These fail with NO_DEVICE.
 int device_with_uuid(const std::uint8_t* uuid);
 int device_with_luid(const std::uint8_t* luid);
+
+struct TextureFormat {
+  const char* name;
+  indwell_pixel_format pixels;  // of an image that is this texture alone
+  // A texel, as CUDA's arrays describe it.
+  std::uint32_t channels;
+  std::uint32_t channel_size;
+  std::uint32_t array_format;
+  std::uint32_t other_array_format;  // the same bits, as an array that somebody else made may have them
+};
+
+/// In the order of their numbers, from 1.
+std::span<const TextureFormat> texture_formats() noexcept;
+/// Fails with INVALID_ARGUMENT.
+const TextureFormat& texture_format(indwell_texture_format format);
 
 /// An imported allocation, mapped once: as bytes or as an image.
 class ExternalMemory {
@@ -40,6 +56,9 @@ class ExternalMemory {
   CUmipmappedArray_st* image_ = nullptr;
   unsigned long long surface_ = 0;
 };
+
+/// The surface object by which kernels reach an array.
+std::uint64_t create_surface(CUarray_st* array);
 
 class ExternalSemaphore {
  public:

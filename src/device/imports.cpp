@@ -54,10 +54,7 @@ std::uint64_t checked_pitch(std::uint64_t pitch, std::uint64_t row_bytes) {
 }
 
 void check_description(const indwell_texture_info& info) {
-  if (info.format < INDWELL_TEXTURE_RGBA8 || info.format > INDWELL_TEXTURE_RGBA32F) {
-    fail(INDWELL_ERROR_INVALID_ARGUMENT, "{} is no texture format: use RGBA8, BGRA8, R8, RGBA16F or RGBA32F",
-         info.format);
-  }
+  cuda::texture_format(info.format);
   const std::uint32_t longest = std::max(info.width, info.height);
   if (std::min(info.width, info.height) == 0 || longest > kLongestSide) {
     fail(INDWELL_ERROR_INVALID_ARGUMENT, "the texture is {}x{}, and each side must be from 1 to {}", info.width,
@@ -103,12 +100,61 @@ Texture::Texture(const DevicePtr& device, const indwell_external_memory& memory,
   memory_ = owned_by(device, std::move(imported));
 }
 
-std::uint64_t Texture::row_bytes() const noexcept {
-  const std::uint64_t pixel = info_.format == INDWELL_TEXTURE_R8        ? 1
-                              : info_.format == INDWELL_TEXTURE_RGBA16F ? 8
-                              : info_.format == INDWELL_TEXTURE_RGBA32F ? 16
-                                                                        : 4;
-  return pixel * info_.width;
+Texture::Texture(const DevicePtr& device, CUarray_st* array, indwell_texture_format format,
+                 std::function<void()> release) {
+  const cuda::ContextPtr& context = context_for_import(*device);
+  const cuda::ContextScope scope(context.get());
+  const cuda::BlockingSection section(context.get(), "open a CUDA array");
+  info_ = cuda::describe_array(array, format);
+  const auto borrowed = std::make_shared<cuda::BorrowedArray>(context, array);
+  rows_.array = array;
+  texels_ = borrowed->surface();
+  memory_ = owned_by(device, borrowed);
+  borrowed->on_release(std::move(release));
+}
+
+Texture::Texture(const DevicePtr& device, const cuda::GlTexture& texture, indwell_texture_format format) {
+  register_object(device, texture, format);
+}
+
+Texture::Texture(const DevicePtr& device, const cuda::D3d11Texture& texture, indwell_texture_format format) {
+  cuda::texture_format(format);
+  register_object(device, texture, format);
+}
+
+Texture::Texture(const DevicePtr& device, std::uint32_t gl_buffer, std::uint64_t offset,
+                 const indwell_texture_info& info)
+    : info_{0, info.width, info.height, info.format, INDWELL_TILING_LINEAR, info.row_pitch, 1} {
+  check_description(info_);
+  info_.row_pitch = checked_pitch(info.row_pitch, row_bytes());
+  const std::uint64_t size = (info.height - 1) * info_.row_pitch + row_bytes();
+  register_object(device, cuda::GlBuffer{gl_buffer, offset, size, info_.row_pitch}, info.format);
+}
+
+template <typename Object>
+void Texture::register_object(const DevicePtr& device, const Object& object, indwell_texture_format format) {
+  const cuda::ContextPtr& context = context_for_import(*device);
+  Operation operation(device, nullptr);
+  registration_ = std::make_unique<cuda::Registration>(context, object);
+  memory_ = owned_by(device, nullptr);
+  with_rows(operation, [&](const cuda::Rows& rows) {
+    if (rows.array != nullptr) info_ = cuda::describe_array(rows.array, format);
+  });
+  operation.finish();
+}
+
+void Texture::with_rows(Operation& operation, const std::function<void(const cuda::Rows&)>& use) const {
+  operation.note_work();
+  if (registration_) {
+    registration_->while_mapped(operation.native(), use);
+  } else {
+    use(rows_);
+  }
+}
+
+std::uint64_t Texture::row_bytes() const {
+  const cuda::TextureFormat& texel = cuda::texture_format(info_.format);
+  return std::uint64_t{info_.width} * texel.channels * texel.channel_size;
 }
 
 void Texture::check_usable_on(const Device& user) const {
@@ -135,11 +181,17 @@ cuda::Rows Texture::begin_copy(Operation& operation, const Buffer& buffer, std::
 }
 
 void Texture::copy_to(Operation& operation, const Buffer& buffer, std::uint64_t pitch) const {
-  cuda::copy_rows(begin_copy(operation, buffer, pitch), rows_, row_bytes(), info_.height, operation.native());
+  const cuda::Rows target = begin_copy(operation, buffer, pitch);
+  with_rows(operation, [&](const cuda::Rows& own) {
+    cuda::copy_rows(target, own, row_bytes(), info_.height, operation.native());
+  });
 }
 
 void Texture::copy_from(Operation& operation, const Buffer& buffer, std::uint64_t pitch) const {
-  cuda::copy_rows(rows_, begin_copy(operation, buffer, pitch), row_bytes(), info_.height, operation.native());
+  const cuda::Rows source = begin_copy(operation, buffer, pitch);
+  with_rows(operation, [&](const cuda::Rows& own) {
+    cuda::copy_rows(own, source, row_bytes(), info_.height, operation.native());
+  });
 }
 
 Semaphore::Semaphore(const DevicePtr& device, const indwell_handle& handle)

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "cuda/external.hpp"
+#include "cuda/registered.hpp"
 #include "device/buffer.hpp"
 #include "device/operation.hpp"
 #include "indwell/c/graphics.h"
@@ -16,14 +18,19 @@ Buffer import_buffer(const DevicePtr& device, const indwell_external_memory& mem
 class Texture {
  public:
   Texture(const DevicePtr& device, const indwell_external_memory& memory, const indwell_texture_info& info);
+  /// `release` is called once the array is no longer needed, unless this fails.
+  Texture(const DevicePtr& device, CUarray_st* array, indwell_texture_format format, std::function<void()> release);
+  Texture(const DevicePtr& device, const cuda::GlTexture& texture, indwell_texture_format format);
+  Texture(const DevicePtr& device, const cuda::D3d11Texture& texture, indwell_texture_format format);
+  Texture(const DevicePtr& device, std::uint32_t gl_buffer, std::uint64_t offset, const indwell_texture_info& info);
 
   [[nodiscard]] const DevicePtr& device() const noexcept { return memory_.storage->device(); }
   /// With the defaults filled in.
   [[nodiscard]] const indwell_texture_info& info() const noexcept { return info_; }
-  [[nodiscard]] std::uint64_t row_bytes() const noexcept;
-  /// The pixels of a linear texture. Empty for optimal tiling.
+  [[nodiscard]] std::uint64_t row_bytes() const;
+  /// The pixels of an imported linear texture. Empty for any other.
   [[nodiscard]] const Buffer& memory() const noexcept { return memory_; }
-  /// For optimal tiling, the surface object by which kernels reach the pixels. Otherwise 0.
+  /// The surface object by which kernels reach the pixels of any other, or 0 if they can only be copied.
   [[nodiscard]] std::uint64_t texels() const noexcept { return texels_; }
   void check_usable_on(const Device& user) const;
 
@@ -32,12 +39,16 @@ class Texture {
   void copy_from(Operation& operation, const Buffer& buffer, std::uint64_t pitch) const;
 
  private:
+  template <typename Object>
+  void register_object(const DevicePtr& device, const Object& object, indwell_texture_format format);
+  void with_rows(Operation& operation, const std::function<void(const cuda::Rows&)>& use) const;
   cuda::Rows begin_copy(Operation& operation, const Buffer& buffer, std::uint64_t pitch) const;
 
-  indwell_texture_info info_;
+  indwell_texture_info info_{};
   Buffer memory_;
   cuda::Rows rows_;
   std::uint64_t texels_ = 0;
+  std::unique_ptr<const cuda::Registration> registration_;
 };
 
 class Semaphore {

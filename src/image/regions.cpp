@@ -5,68 +5,24 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "cuda/image/placement.hpp"
 
 namespace iw::image {
 namespace {
 
 using cuda::image::Axis;
-using cuda::image::Fixed;
+using cuda::image::fit_into;
+using cuda::image::in_reach;
 using cuda::image::kOne;
+using cuda::image::Span;
+using cuda::image::Spans;
 
-constexpr double kFarthest = 16 * INDWELL_MAX_IMAGE_SIDE;
-
-/// False for NaN too.
-bool in_reach(double coordinate) {
-  return std::abs(coordinate) <= kFarthest;
+double step_of(const Span& span) {
+  return span.share / (span.end - span.begin);
 }
 
-/// The target's pixels [begin, end) show the fraction `share` of the source, taken from its middle.
-struct Span {
-  std::int32_t begin = 0;
-  std::int32_t end = 0;
-  double share = 1.0;
-
-  [[nodiscard]] double first_centre() const { return (1 - share + step()) / 2; }
-  [[nodiscard]] double step() const { return share / (end - begin); }
-};
-
-std::array<Span, 2> fit_into(double width, double height, const Surface& target, indwell_fit fit) {
-  if (fit == INDWELL_FIT_STRETCH || width <= 0 || height <= 0) return {{{0, target.width}, {0, target.height}}};
-  const double across = target.width / width;
-  const double down = target.height / height;
-  if (fit == INDWELL_FIT_COVER) {
-    const double zoom = std::max(across, down);
-    return {{{0, target.width, across / zoom}, {0, target.height, down / zoom}}};
-  }
-  const auto place = [&](double size, std::int32_t room) {
-    const auto used = std::clamp(static_cast<std::int32_t>(std::lround(size * std::min(across, down))), 1, room);
-    const std::int32_t begin = fit == INDWELL_FIT_LETTERBOX ? (room - used) / 2 : 0;
-    return Span{begin, begin + used};
-  };
-  return {place(width, target.width), place(height, target.height)};
-}
-
-/// Upwards, so that a position exactly on an edge is never taken for the pixel before it.
-Fixed to_fixed(double value) {
-  return static_cast<Fixed>(std::ceil(value * static_cast<double>(kOne)));
-}
-
-/// Shows [origin, origin + length) of the source, which has `size` pixels.
-Axis straight_axis(const Span& span, double origin, double length, std::int32_t size) {
-  const double step = length * span.share / (span.end - span.begin);
-  const double start = origin + length * (1 - span.share) / 2 + step / 2;
-  return {to_fixed(start),
-          to_fixed(step),
-          span.begin,
-          span.end,
-          0,
-          size - 1,
-          static_cast<float>(std::max(std::abs(step), 1.0))};
-}
-
-Region straight_region(const Axis& x, const Axis& y, indwell_filter filter) {
-  const auto on_centres = [](const Axis& axis) { return axis.step == kOne && (axis.start - kOne / 2) % kOne == 0; };
-  return {x, y, {}, on_centres(x) && on_centres(y) ? INDWELL_FILTER_NEAREST : filter, false};
+double first_centre(const Span& span) {
+  return (1 - span.share + step_of(span)) / 2;
 }
 
 struct Vector {
@@ -101,11 +57,11 @@ std::array<double, 9> square_to(const Corners& p, std::uint64_t number) {
   return {across.x, down.x, p[0].x, across.y, down.y, p[0].y, g, h, 1};
 }
 
-Region warped_region(const Corners& p, const std::array<Span, 2>& spans, const Surface& source, indwell_filter filter,
+Region warped_region(const Corners& p, const Spans& spans, const Surface& source, indwell_filter filter,
                      std::uint64_t number) {
   const auto& [x, y] = spans;
-  const Vector across = (p[1] - p[0] + p[2] - p[3]) * (x.step() / 2);
-  const Vector down = (p[3] - p[0] + p[2] - p[1]) * (y.step() / 2);
+  const Vector across = (p[1] - p[0] + p[2] - p[3]) * (step_of(x) / 2);
+  const Vector down = (p[3] - p[0] + p[2] - p[1]) * (step_of(y) / 2);
   const auto spread = [](double a, double b) { return static_cast<float>(std::max(std::hypot(a, b), 1.0)); };
   Region region{{0, 0, x.begin, x.end, 0, source.width - 1, spread(across.x, down.x)},
                 {0, 0, y.begin, y.end, 0, source.height - 1, spread(across.y, down.y)},
@@ -114,9 +70,9 @@ Region warped_region(const Corners& p, const std::array<Span, 2>& spans, const S
                 true};
   const std::array<double, 9> m = square_to(p, number);
   for (std::size_t row = 0; row < m.size(); row += 3) {
-    region.warp[row] = static_cast<float>(m[row] * x.step());
-    region.warp[row + 1] = static_cast<float>(m[row + 1] * y.step());
-    region.warp[row + 2] = static_cast<float>(m[row] * x.first_centre() + m[row + 1] * y.first_centre() + m[row + 2]);
+    region.warp[row] = static_cast<float>(m[row] * step_of(x));
+    region.warp[row + 1] = static_cast<float>(m[row + 1] * step_of(y));
+    region.warp[row + 2] = static_cast<float>(m[row] * first_centre(x) + m[row + 1] * first_centre(y) + m[row + 2]);
   }
   return region;
 }
@@ -140,7 +96,7 @@ Region resize_region(const Surface& source, const Surface& target, const indwell
     axis.last = std::clamp(static_cast<std::int32_t>(std::ceil(origin + length)) - 1, axis.first, size - 1);
     return axis;
   };
-  const auto [x, y] = fit_into(crop.width, crop.height, target, options.fit);
+  const auto [x, y] = fit_into(crop.width, crop.height, {target.width, target.height}, options.fit);
   return straight_region(confined(x, crop.x, crop.width, source.width), confined(y, crop.y, crop.height, source.height),
                          options.filter);
 }
@@ -155,13 +111,14 @@ Region crop_region(const Surface& source, const Surface& target, const indwell_i
            p[i].y);
     }
   }
-  std::array<Span, 2> spans{};
+  Spans spans{};
   if (crop.width == 0 && crop.height == 0) {
-    spans = fit_into(std::max((p[1] - p[0]).length(), (p[2] - p[3]).length()),
-                     std::max((p[3] - p[0]).length(), (p[2] - p[1]).length()), target, options.fit);
+    spans =
+        fit_into(std::max((p[1] - p[0]).length(), (p[2] - p[3]).length()),
+                 std::max((p[3] - p[0]).length(), (p[2] - p[1]).length()), {target.width, target.height}, options.fit);
   } else if (crop.width - 1 < static_cast<std::uint32_t>(target.width) &&
              crop.height - 1 < static_cast<std::uint32_t>(target.height)) {
-    spans = {{{0, static_cast<std::int32_t>(crop.width)}, {0, static_cast<std::int32_t>(crop.height)}}};
+    spans = {{0, static_cast<std::int32_t>(crop.width)}, {0, static_cast<std::int32_t>(crop.height)}};
   } else {
     fail(INDWELL_ERROR_OUT_OF_BOUNDS, "crop {} asks for {} by {} pixels, and an item has from 1 by 1 to {} by {}",
          number, crop.width, crop.height, target.width, target.height);
@@ -169,8 +126,8 @@ Region crop_region(const Surface& source, const Surface& target, const indwell_i
   if (p[0].y != p[1].y || p[3].y != p[2].y || p[0].x != p[3].x || p[1].x != p[2].x) {
     return warped_region(p, spans, source, options.filter, number);
   }
-  return straight_region(straight_axis(spans[0], p[0].x, p[1].x - p[0].x, source.width),
-                         straight_axis(spans[1], p[0].y, p[3].y - p[0].y, source.height), options.filter);
+  return straight_region(straight_axis(spans.x, p[0].x, p[1].x - p[0].x, source.width),
+                         straight_axis(spans.y, p[0].y, p[3].y - p[0].y, source.height), options.filter);
 }
 
 indwell_mapping mapping_of(const Region& region) noexcept {

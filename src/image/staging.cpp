@@ -18,6 +18,25 @@ Buffer stage(Operation& operation, const Buffer& buffer, bool fill) {
   });
 }
 
+void deliver_rows(Operation& operation, const Buffer& target, const Buffer& staged, std::uint64_t row_size,
+                  std::uint64_t pitch) {
+  if (staged.data == target.data || row_size == pitch) return deliver(operation, target, staged);
+  if (target.space == Space::kPinned) {
+    operation.note_work();
+    cuda::copy_rows({.data = target.data, .pitch = pitch}, {.data = staged.data, .pitch = pitch}, row_size,
+                    target.size / pitch + 1, operation.native());
+    return;
+  }
+  std::vector<std::byte> rows(staged.size);
+  operation.copy({nullptr, rows.data(), rows.size(), Space::kPageable}, staged);
+  for (std::uint64_t at = 0; at < target.size; at += pitch) std::memcpy(target.data + at, &rows[at], row_size);
+}
+
+/// Kernels read only gray and RGB textures in place, and only through a surface object.
+bool is_copied_texture(const Pictures& pictures, const PlaneMemory& plane) {
+  return plane.texture != nullptr && plane.bytes.size == 0 && pictures.surface.texels == 0;
+}
+
 }  // namespace
 
 Buffer stage_source(Operation& operation, const Buffer& source) {
@@ -32,18 +51,38 @@ void deliver(Operation& operation, const Buffer& target, const Buffer& staged) {
   if (staged.data != target.data) operation.copy(target, staged);
 }
 
-void deliver_rows(Operation& operation, const Buffer& target, const Buffer& staged, std::uint64_t row_size,
-                  std::uint64_t pitch) {
-  if (staged.data == target.data || row_size == pitch) return deliver(operation, target, staged);
-  if (target.space == Space::kPinned) {
-    operation.note_work();
-    cuda::copy_rows({.data = target.data, .pitch = pitch}, {.data = staged.data, .pitch = pitch}, row_size,
-                    target.size / pitch + 1, operation.native());
-    return;
+Staged::Staged(Operation& operation, const Pictures& pictures, bool is_source) : pictures_(&pictures) {
+  for (std::size_t i = 0; i < pictures.plane_count; ++i) {
+    const PlaneMemory& plane = pictures.planes.at(i);
+    if (!is_copied_texture(pictures, plane)) {
+      planes_.at(i) = stage(operation, plane.bytes, is_source || plane.row_size == 0);
+      continue;
+    }
+    const std::uint64_t size = plane.texture->row_bytes() * plane.texture->info().height;
+    planes_.at(i) = operation.device()->memory().with_room([&] { return operation.allocate(size); });
+    if (is_source) plane.texture->copy_to(operation, planes_.at(i), 0);
   }
-  std::vector<std::byte> rows(staged.size);
-  operation.copy({nullptr, rows.data(), rows.size(), Space::kPageable}, staged);
-  for (std::uint64_t at = 0; at < target.size; at += pitch) std::memcpy(target.data + at, &rows[at], row_size);
+}
+
+Surface Staged::surface() const noexcept {
+  Surface surface = pictures_->surface;
+  if (surface.texels != 0) return surface;
+  const auto address = [&](std::size_t i) { return planes_[pictures_->plane_of(i)].data + pictures_->origins[i]; };
+  surface.data = address(0);
+  surface.chroma.u = address(1);
+  surface.chroma.v = address(2);
+  return surface;
+}
+
+void Staged::deliver(Operation& operation) const {
+  for (std::size_t i = 0; i < pictures_->plane_count; ++i) {
+    const PlaneMemory& plane = pictures_->planes.at(i);
+    if (is_copied_texture(*pictures_, plane)) {
+      plane.texture->copy_from(operation, planes_.at(i), 0);
+    } else {
+      deliver_rows(operation, plane.bytes, planes_.at(i), plane.row_size, plane.pitch);
+    }
+  }
 }
 
 }  // namespace iw::image

@@ -11,50 +11,6 @@ namespace {
 
 using cuda::image::Sample;
 
-struct Format {
-  Sample sample;
-  std::int32_t channels;
-  std::int32_t number_size;
-  bool blue_first;
-};
-
-Format format_of(indwell_pixel_format format) {
-  static constexpr std::array<Format, 8> kFormats{{{Sample::kByte, 1, 1, false},
-                                                   {Sample::kByte, 3, 1, false},
-                                                   {Sample::kByte, 3, 1, true},
-                                                   {Sample::kByte, 4, 1, false},
-                                                   {Sample::kByte, 4, 1, true},
-                                                   {Sample::kHalf, 4, 2, false},
-                                                   {Sample::kFloat, 4, 4, false},
-                                                   {Sample::kNv12, 3, 1, false}}};
-  if (format < INDWELL_PIXELS_GRAY8 || format > INDWELL_PIXELS_NV12) {
-    fail(INDWELL_ERROR_INVALID_ARGUMENT, "{} is no pixel format: use one of INDWELL_PIXELS_*", format);
-  }
-  return kFormats.at(format - INDWELL_PIXELS_GRAY8);
-}
-
-cuda::image::YuvMatrix matrix_of(indwell_yuv yuv) {
-  if (yuv < 0 || yuv > INDWELL_YUV_BT709_FULL) {
-    fail(INDWELL_ERROR_INVALID_ARGUMENT, "{} is no YUV encoding: use one of INDWELL_YUV_*", yuv);
-  }
-  const bool bt709 = yuv == INDWELL_YUV_BT709 || yuv == INDWELL_YUV_BT709_FULL;
-  const bool full = yuv == INDWELL_YUV_BT601_FULL || yuv == INDWELL_YUV_BT709_FULL;
-  const float red = bt709 ? 0.2126F : 0.299F;
-  const float blue = bt709 ? 0.0722F : 0.114F;
-  const float green = 1 - red - blue;
-  const float chroma = full ? 1.0F : 255.0F / 224;
-  const float red_v = 2 * (1 - red) * chroma;
-  const float blue_u = 2 * (1 - blue) * chroma;
-  return {full ? 0.0F : 16.0F, full ? 1.0F : 255.0F / 219, red_v, -blue_u * blue / green, -red_v * red / green, blue_u};
-}
-
-void check_sides(std::int64_t width, std::int64_t height, const char* name) {
-  if (std::min(width, height) < 1 || std::max(width, height) > INDWELL_MAX_IMAGE_SIDE) {
-    fail(INDWELL_ERROR_INVALID_ARGUMENT, "the {} is {} pixels wide and {} high, and each must be from 1 to {}", name,
-         width, height, int{INDWELL_MAX_IMAGE_SIDE});
-  }
-}
-
 Sample sample_of(indwell_type type) {
   if (type == INDWELL_TYPE_FLOAT32) return Sample::kFloat;
   if (type == INDWELL_TYPE_FLOAT16) return Sample::kHalf;
@@ -64,34 +20,27 @@ Sample sample_of(indwell_type type) {
 
 }  // namespace
 
-ImageGeometry geometry_of(const indwell_image& image) {
-  constexpr std::uint64_t kLargestStride = std::uint64_t{1} << 44U;  // so that no size overflows
-  const Format format = format_of(image.format);
-  check_sides(image.width, image.height, "image");
-  const bool nv12 = format.sample == Sample::kNv12;
-  const std::int64_t pixel_size = nv12 ? 1 : format.channels * format.number_size;
-  const std::uint64_t row_size = nv12 ? round_up(image.width, 2) : image.width * pixel_size;
-  const std::uint64_t pitch = image.row_pitch != 0 ? image.row_pitch : row_size;
-  if (pitch < row_size || pitch > kLargestStride || pitch % format.number_size != 0) {
-    fail(INDWELL_ERROR_INVALID_ARGUMENT,
-         "a row pitch of {} bytes does not suit rows of {} bytes, made of {}-byte numbers. Give it in bytes, or as 0",
-         pitch, row_size, format.number_size);
-  }
+bool overlap(const PlaneMemory& one, const PlaneMemory& other) noexcept {
+  if (one.texture != nullptr && one.texture == other.texture) return true;
+  if (!one.bytes.overlaps(other.bytes)) return false;
+  if (one.row_size == 0 || other.row_size == 0 || one.pitch != other.pitch) return true;
+  // The rows of one may lie between those of the other.
+  const auto pitch = static_cast<std::int64_t>(one.pitch);
+  const auto column = static_cast<std::uint64_t>(((other.bytes.data - one.bytes.data) % pitch + pitch) % pitch);
+  return column < one.row_size || column + other.row_size > one.pitch;
+}
 
-  ImageGeometry geometry{{nullptr, 0, static_cast<std::int64_t>(pitch), pixel_size, format.number_size,
-                          static_cast<std::int32_t>(image.width), static_cast<std::int32_t>(image.height),
-                          format.channels, format.sample, format.blue_first, matrix_of(image.yuv)},
-                         (image.height - 1) * pitch + row_size};
-  if (nv12) {
-    const std::uint64_t chroma = image.chroma_offset != 0 ? image.chroma_offset : image.height * pitch;
-    if (chroma < geometry.size || chroma > kLargestStride) {
-      fail(INDWELL_ERROR_INVALID_ARGUMENT, "the UV plane cannot start at byte {}: the Y plane takes {}", chroma,
-           geometry.size);
-    }
-    geometry.surface.channel_stride = static_cast<std::int64_t>(chroma);
-    geometry.size = chroma + (image.height - 1) / 2 * pitch + row_size;
+bool Pictures::overlaps(const Pictures& other) const noexcept {
+  return std::ranges::any_of(planes, [&](const PlaneMemory& own) {
+    return std::ranges::any_of(other.planes, [&](const PlaneMemory& theirs) { return overlap(own, theirs); });
+  });
+}
+
+void check_sides(std::int64_t width, std::int64_t height, const char* name) {
+  if (std::min(width, height) < 1 || std::max(width, height) > INDWELL_MAX_IMAGE_SIDE) {
+    fail(INDWELL_ERROR_INVALID_ARGUMENT, "the {} is {} pixels wide and {} high, and each must be from 1 to {}", name,
+         width, height, int{INDWELL_MAX_IMAGE_SIDE});
   }
-  return geometry;
 }
 
 Pictures pictures_of(const Tensor& tensor, const indwell_image_options& options, std::uint64_t limit) {
@@ -123,12 +72,29 @@ Pictures pictures_of(const Tensor& tensor, const indwell_image_options& options,
   const auto item = static_cast<std::uint64_t>(width * height * channels * number);
   const std::uint64_t items = std::min(batch - options.batch_index, limit);
   check_aligned(tensor.memory, number, "tensor");
-  return {tensor.memory.slice(options.batch_index * item, items * item),
-          {nullptr, 0, width * pixel, pixel, planar ? width * height * number : number,
+  return {{nullptr, 0, width * pixel, pixel, planar ? width * height * number : number,
            static_cast<std::int32_t>(width), static_cast<std::int32_t>(height), static_cast<std::int32_t>(channels),
            sample, channels > 1 && options.order == INDWELL_ORDER_BGR},
+          {{{tensor.memory.slice(options.batch_index * item, items * item), nullptr, item, item}}},
+          1,
+          {},
           items,
           item};
+}
+
+Pictures matte_of(Tensor tensor, std::uint64_t batch_index) {
+  const Shape shape = tensor.shape.value_or(Shape{});
+  const auto given = shape.dimensions();
+  if (given.size() == 3) {
+    tensor.shape = Shape(std::array{given[0], std::int64_t{1}, given[1], given[2]});
+  } else if (given.size() == 4 && given[1] != 1 && given[3] != 1) {
+    fail(INDWELL_ERROR_SHAPE_MISMATCH, "a matte has one channel, and this one's shape is {}", to_text(given));
+  }
+  const bool channel_last = given.size() == 4 && given[1] != 1;
+  Pictures matte = pictures_of(
+      tensor, {.layout = channel_last ? INDWELL_LAYOUT_NHWC : INDWELL_LAYOUT_NCHW, .batch_index = batch_index}, 1);
+  if (matte.items == 0) fail(INDWELL_ERROR_OUT_OF_BOUNDS, "`batch_index` is {0}, and the batch holds {0}", batch_index);
+  return matte;
 }
 
 void check_aligned(const Buffer& bytes, std::uint64_t alignment, const char* name) {

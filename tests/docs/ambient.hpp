@@ -9,15 +9,17 @@
 extern indwell::Device device, gpu;
 extern indwell::Stream stream;
 extern indwell::Session session;
-extern indwell::Tensor x, y, batch, mask;
+extern indwell::Tensor x, y, batch, mask, boxes, counts;
 extern std::vector<indwell::Tensor> clip;
 extern struct CUstream_st* my_stream;
 extern void* my_device_pointer;
 
-extern indwell::Buffer<std::uint8_t> pixels;
+extern indwell::Buffer<std::uint8_t> pixels, luma, chroma;
 extern indwell::Image page;
+extern std::vector<indwell::Image> cameras;
 extern std::uint64_t pitch, frame;
 
+extern unsigned gl_texture;
 extern VkPhysicalDevice physical_device;
 extern VkDevice vk_device;
 extern VkExtent2D size;

@@ -10,6 +10,7 @@
 #endif
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 #include <thread>
 
@@ -193,6 +194,71 @@ TEST_F(Imports, ImageOperationsUseATiledTextureInPlace) {
   const indwell::Stream on_cpu = indwell::Device::cpu().create_stream();
   const auto host = indwell::Tensor::allocate(on_cpu, indwell::Type::kFloat32, {3, 3, 5});
   EXPECT_FAILS(WRONG_DEVICE, ("texture", "GPU 0"), indwell::image_to_tensor(on_cpu, texture, host));
+}
+
+CUarray make_array(const indwell::Device& device) {
+  const support::InContext inside(device);
+  const CUDA_ARRAY3D_DESCRIPTOR shape{4, 2, 0, CU_AD_FORMAT_UNSIGNED_INT8, 4, CUDA_ARRAY3D_SURFACE_LDST};
+  CUarray array = nullptr;
+  CU(cuArray3DCreate, &array, &shape);
+  return array;
+}
+
+void destroy_array(const indwell::Device& device, CUarray array) {
+  const support::InContext inside(device);
+  CU(cuArrayDestroy, array);
+}
+
+TEST_F(Imports, ABorrowedArrayIsGivenBackAfterItsWork) {
+  CUarray array = make_array(gpu);
+  const indwell::Tensor x(gpu.allocate<float>(8), {2, 4});
+  std::atomic<int> releases = 0;
+  const auto borrow = [&](indwell::TextureFormat format) {
+    return indwell::texture_from_cuda_array(gpu, array, format, [&] { ++releases; });
+  };
+  EXPECT_FAILS(TYPE_MISMATCH, ("R32F", "RGBA8"), borrow(indwell::TextureFormat::kR32f));
+  support::Gate gate(gpu, stream);
+  indwell::image_to_tensor(stream, borrow(indwell::TextureFormat::kBgra8), x);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  EXPECT_EQ(releases, 0);
+  gate.open();
+  for (int i = 0; i < 5000 && releases == 0; ++i) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  EXPECT_EQ(releases, 1);
+  destroy_array(gpu, array);
+}
+
+TEST_F(Imports, ARegisteredObjectIsMappedOnlyForItsCopy) {
+  using enum indwell::TextureFormat;
+  CUarray array = make_array(gpu);
+  const auto bytes = gpu.allocate(64);
+  void* const d3d11 = &array;
+  recording_add_graphics_object(reinterpret_cast<std::uintptr_t>(d3d11), array, 0, 0);
+  recording_add_graphics_object(5, nullptr, reinterpret_cast<CUdeviceptr>(bytes.data()), 64);
+  EXPECT_FAILS(INVALID_HANDLE, ("OpenGL texture 5", "current"), indwell::texture_from_gl_texture(gpu, 5));
+  EXPECT_FAILS(OUT_OF_BOUNDS, ("buffer 5", "has 64"), indwell::texture_from_gl_buffer(gpu, 5, {4, 4, kRgba8}, 4));
+  EXPECT_FAILS(OUT_OF_BOUNDS, ("no layer 1"), indwell::texture_from_d3d11(gpu, d3d11, kBgra8, 1));
+  EXPECT_FAILS(INVALID_ARGUMENT, ("texture format"), indwell::texture_from_d3d11(gpu, d3d11, {}));
+
+  indwell::Texture texture = indwell::texture_from_d3d11(gpu, d3d11, kBgra8);
+  const indwell::Tensor x(gpu.allocate<float>(8), {2, 4});
+  recording::fail_next("cuMemcpy2DAsync", CUDA_ERROR_UNKNOWN);
+  EXPECT_FAILS(DRIVER, ("copy"), indwell::image_to_tensor(stream, texture, x));
+  calls_made();
+  indwell::tensor_to_image(stream, x, texture);
+  std::vector<std::string> calls = calls_made();
+  std::erase_if(calls,
+                [](const std::string& name) { return !name.starts_with("cuGraphics") && name != "cuMemcpy2DAsync"; });
+  EXPECT_THAT(calls, testing::ElementsAre("cuGraphicsMapResources", "cuGraphicsSubResourceGetMappedArray",
+                                          "cuMemcpy2DAsync", "cuGraphicsUnmapResources"));
+
+  const indwell::Semaphore later = timeline();
+  later.wait(stream, 1, Signalled::kLater);
+  EXPECT_FAILS(WOULD_BLOCK, ("map"), indwell::image_to_tensor(stream, texture, x));
+  recording::set_semaphore(0, 1);
+  later.mark_submitted(1);
+  texture = {};
+  EXPECT_THAT(calls_made(), Contains("cuGraphicsUnregisterResource"));  // on this thread, and not later
+  destroy_array(gpu, array);
 }
 
 TEST_F(Imports, BehindALaterSignalNothingBlocksOrIsFreed) {

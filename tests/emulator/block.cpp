@@ -169,7 +169,9 @@ void run(const Kernel& kernel, Extent grid, std::uint32_t threads, std::size_t s
   gridDim = grid;
   Chunk poison{};
   poison.bytes.fill('\xFF');
-  for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y) {
+  for (std::uint64_t row = 0; row < std::uint64_t{grid.y} * grid.z; ++row) {
+    blockIdx.y = static_cast<std::uint32_t>(row % grid.y);
+    blockIdx.z = static_cast<std::uint32_t>(row / grid.y);
     for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) {
       block.shared = std::vector((shared_bytes + sizeof poison - 1) / sizeof poison, poison);
       block.run(kernel, arguments);

@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "emulator/emulator.hpp"
+#include "emulator/surfaces.hpp"
 #include "kernels/common/scalar.hpp"
 
 #define __device__
@@ -37,6 +38,9 @@ struct float2 {
 };
 struct alignas(8) uint2 {
   u32 x, y;
+};
+struct alignas(16) uint4 {
+  u32 x, y, z, w;
 };
 struct __half {
   std::uint16_t bits;

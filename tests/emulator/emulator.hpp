@@ -33,6 +33,14 @@ char* shared_bytes();
 /// Returns whether any thread gave a vote.
 bool synchronise_block(bool vote);
 
+/// What a surface object's number points at.
+struct Surface {
+  char* bytes;
+  std::size_t texel_size;
+  std::size_t width;
+  std::size_t height;
+};
+
 /// What one lane gives to an exchange.
 struct Offer {
   std::uint32_t words[6];  // NOLINT(*-avoid-c-arrays)

@@ -17,4 +17,9 @@ if(INDWELL_BUILD_PYTHON AND NOT WIN32 AND NOT CMAKE_CROSSCOMPILING)
   set_property(TEST engine APPEND PROPERTY ENVIRONMENT RECORDING_MULTIPROCESSORS=132)
   set_property(TEST engine-on-a-small-gpu APPEND PROPERTY ENVIRONMENT RECORDING_MULTIPROCESSORS=2
                RECORDING_SHARED_BYTES=49152 INDWELL_SEEDS=200:350)
+
+  add_test(NAME frames-on-emulator WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+           COMMAND "${INDWELL_PYTHON}" -m pytest -q -p no:cacheprovider test_frames.py test_textures.py -k "cuda or gpu or test_textures")
+  set_property(TEST frames-on-emulator PROPERTY ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python" RECORDING_POISON=1
+               INDWELL_REQUIRE_GPU=1 "INDWELL_CUDA_DRIVER=$<TARGET_FILE:indwell-recording-driver>")
 endif()

@@ -1,4 +1,4 @@
-// External memory and semaphores.
+// External memory and semaphores, arrays, and registered objects.
 #include "recording_driver/graphics.hpp"
 
 #ifndef _WIN32
@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "cuda/graphics_entries.hpp"
+#include "emulator/emulator.hpp"
 #include "recording_driver/state.hpp"
 
 struct CUextMemory_st {
@@ -23,10 +25,19 @@ struct CUextSemaphore_st {
 struct CUarray_st {
   std::size_t pitch = 0;
   std::vector<char> bytes;
-  unsigned flags = 0;
+  CUDA_ARRAY3D_DESCRIPTOR description{};
+  bool with_renderer = false;  // registered, and not mapped
 };
 
-struct SurfaceObject {};
+/// A texture or a buffer of OpenGL or Direct3D 11.
+struct CUgraphicsResource_st {
+  CUarray array = nullptr;
+  CUdeviceptr bytes = 0;
+  std::size_t size = 0;
+  bool mapped = false;
+};
+
+using SurfaceObject = emulator::Surface;
 
 struct CUmipmappedArray_st {
   CUarray_st first;
@@ -60,6 +71,40 @@ CUresult use(CUexternalSemaphore semaphore, CUstream stream, const std::function
     return done;
   };
   return recording::enqueue(stream, {CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT, {}, counted});
+}
+
+CUarray_st array_of(const CUDA_ARRAY3D_DESCRIPTOR& array) {
+  const std::size_t channel = array.Format == CU_AD_FORMAT_UNSIGNED_INT8                                         ? 1
+                              : array.Format == CU_AD_FORMAT_UNSIGNED_INT16 || array.Format == CU_AD_FORMAT_HALF ? 2
+                                                                                                                 : 4;
+  const std::size_t pitch = array.Width * array.NumChannels * channel;
+  return {pitch, std::vector<char>(pitch * array.Height), array};
+}
+
+std::map<std::uintptr_t, CUgraphicsResource_st>& renderers_objects() {
+  static auto* const objects = new std::map<std::uintptr_t, CUgraphicsResource_st>;
+  return *objects;
+}
+
+void set_mapped(CUgraphicsResource resource, bool mapped) {
+  resource->mapped = mapped;
+  if (resource->array != nullptr) resource->array->with_renderer = !mapped;
+}
+
+CUresult register_object(CUgraphicsResource* resource, std::uintptr_t name, bool is_texture) {
+  const auto found = renderers_objects().find(name);
+  if (found == renderers_objects().end() || (found->second.array != nullptr) != is_texture) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  create(resource, new CUgraphicsResource_st(found->second));
+  set_mapped(*resource, false);
+  return CUDA_SUCCESS;
+}
+
+CUresult change_mapping(CUgraphicsResource resource, bool mapped) {
+  if (resource->mapped == mapped) return recording::fault("a resource was mapped or unmapped twice");
+  set_mapped(resource, mapped);
+  return CUDA_SUCCESS;
 }
 
 char* row_of(CUarray array, CUdeviceptr address, std::size_t pitch, std::size_t row) {
@@ -117,12 +162,9 @@ CUresult cuExternalMemoryGetMappedBuffer(CUdeviceptr* address, CUexternalMemory 
 
 CUresult cuExternalMemoryGetMappedMipmappedArray(CUmipmappedArray* image, CUexternalMemory,
                                                  const CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC* description) {
-  const CUDA_ARRAY3D_DESCRIPTOR& array = description->arrayDesc;
-  const std::size_t channel = array.Format == CU_AD_FORMAT_FLOAT ? 4 : array.Format == CU_AD_FORMAT_HALF ? 2 : 1;
-  const std::size_t pitch = array.Width * array.NumChannels * channel;
   RECORDED(kContext, {
     latest.image = *description;
-    return create(image, new CUmipmappedArray_st{{pitch, std::vector<char>(pitch * array.Height), array.Flags}});
+    return create(image, new CUmipmappedArray_st{array_of(description->arrayDesc)});
   });
 }
 
@@ -136,11 +178,14 @@ CUresult cuMipmappedArrayDestroy(CUmipmappedArray image) {
 
 CUresult cuSurfObjectCreate(CUsurfObject* surface, const CUDA_RESOURCE_DESC* resource) {
   RECORDED(kContext, {
-    if ((resource->res.array.hArray->flags & CUDA_ARRAY3D_SURFACE_LDST) == 0) {
+    CUarray_st& array = *resource->res.array.hArray;
+    const CUDA_ARRAY3D_DESCRIPTOR& shape = array.description;
+    if ((shape.Flags & CUDA_ARRAY3D_SURFACE_LDST) == 0) {
       return recording::fault("an array was not mapped for surfaces");
     }
     SurfaceObject* made = nullptr;
-    const CUresult result = create(&made, new SurfaceObject);
+    const CUresult result =
+        create(&made, new SurfaceObject{array.bytes.data(), array.pitch / shape.Width, shape.Width, shape.Height});
     *surface = reinterpret_cast<CUsurfObject>(made);
     return result;
   });
@@ -158,7 +203,78 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {
     }
     return true;
   };
-  RECORDED(kContext, return recording::enqueue(stream, {CU_GRAPH_NODE_TYPE_MEMCPY, {}, work}););
+  RECORDED(kContext, {
+    for (const CUarray array : {copy->srcArray, copy->dstArray}) {
+      if (array != nullptr && array->with_renderer) return recording::fault("a texture was copied while not mapped");
+    }
+    return recording::enqueue(stream, {CU_GRAPH_NODE_TYPE_MEMCPY, {}, work});
+  });
+}
+
+CUresult cuArray3DCreate(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* description) {
+  RECORDED(kContext, return create(array, new CUarray_st(array_of(*description))););
+}
+
+CUresult cuArrayDestroy(CUarray array) {
+  RECORDED(kContext, recording::drain_context(lock); return destroy(array, "an array"););
+}
+
+CUresult cuArray3DGetDescriptor(CUDA_ARRAY3D_DESCRIPTOR* description, CUarray array) {
+  RECORDED(kContext, {
+    if (!state().objects.contains(array)) return CUDA_ERROR_INVALID_HANDLE;
+    *description = array->description;
+    return CUDA_SUCCESS;
+  });
+}
+
+void recording_add_graphics_object(std::uintptr_t name, CUarray array, CUdeviceptr bytes, std::size_t size) {
+  const recording::Lock lock(state().mutex);
+  renderers_objects()[name] = {array, bytes, size};
+}
+
+CUresult cuGraphicsGLRegisterImage(CUgraphicsResource* resource, unsigned name, unsigned, unsigned) {
+  RECORDED(kContext, return register_object(resource, name, true););
+}
+
+CUresult cuGraphicsGLRegisterBuffer(CUgraphicsResource* resource, unsigned name, unsigned) {
+  RECORDED(kContext, return register_object(resource, name, false););
+}
+
+CUresult cuGraphicsD3D11RegisterResource(CUgraphicsResource* resource, void* texture, unsigned) {
+  RECORDED(kContext, return register_object(resource, reinterpret_cast<std::uintptr_t>(texture), true););
+}
+
+CUresult cuGraphicsUnregisterResource(CUgraphicsResource resource) {
+  RECORDED(kNothing, {
+    if (resource->mapped) recording::fault("a mapped resource was unregistered");
+    set_mapped(resource, true);
+    return destroy(resource, "a graphics resource");
+  });
+}
+
+CUresult cuGraphicsMapResources(unsigned, CUgraphicsResource* resources, CUstream) {
+  RECORDED(kContext, return change_mapping(*resources, true););
+}
+
+CUresult cuGraphicsUnmapResources(unsigned, CUgraphicsResource* resources, CUstream) {
+  RECORDED(kContext, return change_mapping(*resources, false););
+}
+
+CUresult cuGraphicsSubResourceGetMappedArray(CUarray* array, CUgraphicsResource resource, unsigned layer, unsigned) {
+  RECORDED(kContext, {
+    if (!resource->mapped) return recording::fault("a resource is not mapped");
+    *array = resource->array;
+    return layer == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  });
+}
+
+CUresult cuGraphicsResourceGetMappedPointer(CUdeviceptr* bytes, std::size_t* size, CUgraphicsResource resource) {
+  RECORDED(kContext, {
+    if (!resource->mapped) return recording::fault("a resource is not mapped");
+    *bytes = resource->bytes;
+    *size = resource->size;
+    return CUDA_SUCCESS;
+  });
 }
 
 CUresult cuImportExternalSemaphore(CUexternalSemaphore* semaphore,

@@ -25,3 +25,6 @@ std::uint64_t semaphore_value(std::size_t age);
 CUctxCigParam shared_queue(CUcontext context);
 
 }  // namespace recording
+
+/// Lets an array stand for the OpenGL or Direct3D 11 texture with that name or address, or bytes for an OpenGL buffer.
+extern "C" void recording_add_graphics_object(std::uintptr_t name, CUarray array, CUdeviceptr bytes, std::size_t size);

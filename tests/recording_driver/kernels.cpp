@@ -36,13 +36,13 @@ CUgraphNode_st node_for(const CUDA_KERNEL_NODE_PARAMS& launch) {
   if (kernel == nullptr) return node;
   if (launch.blockDimX > kernel->most_threads || launch.sharedMemBytes > launch.func->most_shared_bytes ||
       launch.gridDimX == 0 || launch.gridDimX > INT32_MAX || launch.gridDimY == 0 || launch.gridDimY > UINT16_MAX ||
-      launch.blockDimX == 0) {
+      launch.gridDimZ == 0 || launch.gridDimZ > UINT16_MAX || launch.blockDimX == 0) {
     return {};
   }
   std::vector<Chunk> arguments(kernel->argument_bytes / sizeof(Chunk) + 1);
   std::memcpy(arguments.data(), launch.kernelParams[0], kernel->argument_bytes);
   node.work = [kernel, launch, arguments = std::move(arguments)] {
-    emulator::run(*kernel, {launch.gridDimX, launch.gridDimY}, launch.blockDimX, launch.sharedMemBytes,
+    emulator::run(*kernel, {launch.gridDimX, launch.gridDimY, launch.gridDimZ}, launch.blockDimX, launch.sharedMemBytes,
                   arguments.data());
     return true;
   };

@@ -56,6 +56,7 @@ BUILD_PACKAGES = {
     "libpng-dev": "/usr/include/png.h",
     "libturbojpeg0-dev": "/usr/include/turbojpeg.h",
     "libexif-dev": "/usr/include/libexif/exif-data.h",
+    "libavutil-dev": f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}/libavutil/frame.h",
     "libgtest-dev": "/usr/include/gtest/gtest.h",
     "libvulkan-dev": "/usr/include/vulkan/vulkan.h",
     "glslang-tools": "glslangValidator",

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from devtool import build, bundle, compat, deps, fuzz, lint, package, suites, windows
-from devtool.shell import PYTHON, ROOT, TOOLS, DevError, run
+from devtool.shell import BUILD, PYTHON, ROOT, TOOLS, DevError, run
 
 
 def demo(arguments: list[str]) -> None:
@@ -21,6 +21,11 @@ def model(folder: str, repository: str, files: list[str]) -> None:
 def compare_ocr() -> None:
     build.build(["ocr", "indwell-test-models"])
     run(PYTHON, TOOLS / "compare_ocr.py", env={"PYTHONPATH": str(deps.wheels("rapidocr", deps.RAPIDOCR))})
+
+
+def compare_images() -> None:
+    build.build(["_core"])
+    run(PYTHON, TOOLS / "compare_images.py", env={"PYTHONPATH": str(BUILD / "python")})
 
 
 def parser() -> argparse.ArgumentParser:
@@ -46,6 +51,9 @@ def parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("compare-ocr", help="count the ocr example's errors beside RapidOCR's")
     command.set_defaults(action=lambda _: compare_ocr())
+
+    command = commands.add_parser("compare-images", help="time the image operations on the CPU beside OpenCV's")
+    command.set_defaults(action=lambda _: compare_images())
 
     command = commands.add_parser("build", parents=[building], help="build into build/")
     command.add_argument("targets", nargs="*", metavar="TARGET")

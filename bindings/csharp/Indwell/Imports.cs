@@ -6,7 +6,7 @@ public enum HandleKind
     VulkanBinarySemaphoreWin32, VulkanTimelineSemaphoreFd, VulkanTimelineSemaphoreWin32, D3D12Fence,
 }
 
-public enum TextureFormat { Rgba8 = INDWELL_TEXTURE_RGBA8, Bgra8, R8, Rgba16F, Rgba32F }
+public enum TextureFormat { Rgba8 = INDWELL_TEXTURE_RGBA8, Bgra8, R8, Rgba16F, Rgba32F, Rgba16, Rgb10A2, R16, R16F, R32F, Rg8, Rg16 }
 public enum TextureTiling { Optimal, Linear }
 
 /// <summary>A file descriptor or an NT handle. It stays yours, whether an import succeeds or fails.</summary>
@@ -100,7 +100,7 @@ public sealed unsafe class DeviceSemaphore(indwell_semaphore* pointer) : Handle<
     }
 }
 
-/// <summary>Memory, textures and semaphores of Vulkan and Direct3D 12.</summary>
+/// <summary>Memory, textures and semaphores of Vulkan, Direct3D, OpenGL and CUDA.</summary>
 public static unsafe class Imports
 {
     /// <summary>The index for <see cref="Device.Cuda"/> of the GPU that Vulkan names by these 16 bytes.</summary>
@@ -144,6 +144,43 @@ public static unsafe class Imports
         var (native, described) = (memory.ToNative(), info.ToNative());
         indwell_texture* texture;
         Check(indwell_texture_import(self.Pointer, &native, &described, &texture));
+        return new(texture);
+    }
+
+    /// <summary>Borrows a CUarray or cudaArray_t, which must outlive the work that is queued on it.</summary>
+    public static DeviceTexture TextureFromCudaArray(this Device device, nint array, TextureFormat? format = null)
+    {
+        using var self = device.Borrow();
+        indwell_texture* texture;
+        Check(indwell_texture_from_cuda_array(self.Pointer, (void*)array, (int)(format ?? 0), null, null, &texture));
+        return new(texture);
+    }
+
+    /// <summary>Use and dispose of it where the OpenGL context is current. A target of 0 means GL_TEXTURE_2D.</summary>
+    public static DeviceTexture TextureFromGlTexture(this Device device, uint name, uint target = 0, TextureFormat? format = null)
+    {
+        using var self = device.Borrow();
+        indwell_texture* texture;
+        Check(indwell_texture_from_gl_texture(self.Pointer, name, target, (int)(format ?? 0), &texture));
+        return new(texture);
+    }
+
+    /// <summary>The same for rows of pixels in a buffer object.</summary>
+    public static DeviceTexture TextureFromGlBuffer(this Device device, uint name, TextureInfo info, ulong offset = 0)
+    {
+        using var self = device.Borrow();
+        var described = info.ToNative();
+        indwell_texture* texture;
+        Check(indwell_texture_from_gl_buffer(self.Pointer, name, offset, &described, &texture));
+        return new(texture);
+    }
+
+    /// <summary>One layer of an ID3D11Texture2D. Use and dispose of it where the immediate context may be used.</summary>
+    public static DeviceTexture TextureFromD3D11(this Device device, nint texture2D, TextureFormat format, uint layer = 0)
+    {
+        using var self = device.Borrow();
+        indwell_texture* texture;
+        Check(indwell_texture_from_d3d11(self.Pointer, (void*)texture2D, layer, (int)format, &texture));
         return new(texture);
     }
 

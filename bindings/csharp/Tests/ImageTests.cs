@@ -43,6 +43,29 @@ static class ImageTests
         Throws<IndwellException>(() => stream.ImageToTensor(PixelView.Of(pixels[..^1], layout), input));
         Throws<IndwellException>(() => stream.ImageToTensor(PixelView.Of(Array.Empty<byte>(), layout), input));
         Throws<IndwellException>(() => stream.TopK(scores, 3, best));
+        Frames(device, stream);
+    }
+
+    static void Frames(Device device, DeviceStream stream)
+    {
+        Expect((int)Pixels.Bgr10A2 == Native.INDWELL_PIXELS_BGR10A2 && (int)Pixels.Uyvy == Native.INDWELL_PIXELS_UYVY);
+        Expect((int)Yuv.Bt2020Full == Native.INDWELL_YUV_BT2020_FULL && (int)ChromaSiting.TopLeft == Native.INDWELL_SITING_TOP_LEFT);
+
+        byte[] luma = [235, 235, 7, 16, 16], chroma = [128, 128];
+        var layout = new PixelLayout(Pixels.Nv12, 2, 2) { Yuv = Yuv.Bt709, Siting = ChromaSiting.Left };
+        var camera = PixelView.OfPlanes(layout, PixelPlane.Of(luma, rowPitch: 3), PixelPlane.Of(chroma));
+        var flipped = PixelView.OfPlanes(layout, PixelPlane.Of(luma, -3, offset: 3), PixelPlane.Of(device.Create<byte>(chroma)));
+        var gray = new byte[4];
+        Mapping[] mappings = stream.ImagesToTensor([camera, flipped], Tensor.Of(gray, [2, 1, 2, 1]));
+        Expect(gray is [255, 0, 0, 255] && mappings[1].Scale == new Vector2(2, 1));
+
+        var boxes = Tensor.Of(device.Create<float>([0, 0, 2, 1, 0, 1, 2, 2]), [2, 4]);
+        stream.BoxesToTensor([flipped], boxes, Tensor.Of([2], [1]), Tensor.Of(gray, [4, 1, 1, 1]), new() { Pad = new(0.2f) });
+        Expect(gray is [0, 255, 51, 51]);
+
+        stream.Blend(camera, Tensor.Of([1f, 0], [1, 2]), camera, new() { Mode = BlendMode.Overlay, Color = Vector3.One });
+        Expect(luma is [235, 235, 7, 235, 16] && chroma is [128, 128]);
+        Throws<IndwellException>(() => stream.Blend(camera, boxes, PixelView.OfPlanes(layout, PixelPlane.Of(luma, 4), PixelPlane.Of(chroma))));
     }
 
     static bool Near(float[] actual, float[] expected) =>

@@ -26,6 +26,12 @@ static class ImportTests
         Expect(padded.ToArray(stream) is [1, 2, 9, 3, 4]);
         Expect(stream.ImageToTensor(texture, Tensor.Of(device.Allocate<float>(1), [1, 1])).Scale.X == 2);
 
+        Expect((int)TextureFormat.Rg16 == Native.INDWELL_TEXTURE_RG16);
+        Expect(Throws<IndwellException>(() => device.TextureFromGlTexture(77)).Message.Contains("OpenGL texture 77"));
+        Expect(Throws<IndwellException>(() => device.TextureFromGlBuffer(78, new(TextureFormat.R8, 2, 2))).Message.Contains("OpenGL buffer 78"));
+        Expect(Throws<IndwellException>(() => device.TextureFromD3D11(0x79, TextureFormat.Bgra8)).Message.Contains("texture 0x79"));
+        Expect(Throws<IndwellException>(() => device.TextureFromCudaArray(0x80)).Message.Contains("array at 0x80"));
+
         using var timeline = device.ImportSemaphore(new(HandleKind.VulkanTimelineSemaphoreFd, descriptor));
         timeline.Wait(stream, 1, signalledLater: true);
         Expect(Throws<IndwellException>(stream.Synchronize).Code == Native.INDWELL_ERROR_WOULD_BLOCK);

@@ -4,7 +4,19 @@ from indwell import _core
 from indwell._core import Event, Report, State
 from indwell._device import Device, Stream
 from indwell._errors import Error
-from indwell._images import Crop, Image, ImageOptions, Mapping, crops_to_tensor, image_to_tensor, tensor_to_image
+from indwell._frames import Image
+from indwell._graphics import ExternalMemory, Semaphore, Texture, find_device, handle_kinds, import_tensor
+from indwell._images import (
+    Crop,
+    ImageOptions,
+    Mapping,
+    blend,
+    boxes_to_tensor,
+    crops_to_tensor,
+    image_to_tensor,
+    images_to_tensor,
+    tensor_to_image,
+)
 from indwell._libraries import configure, diagnose
 from indwell._reductions import Ranking, argmax, threshold, top_k
 from indwell._session import Outputs, Port, Session
@@ -17,6 +29,7 @@ __all__ = [
     "Device",
     "Error",
     "Event",
+    "ExternalMemory",
     "Image",
     "ImageOptions",
     "InferenceSession",
@@ -25,15 +38,23 @@ __all__ = [
     "Port",
     "Ranking",
     "Report",
+    "Semaphore",
     "Session",
     "State",
     "Stream",
     "Tensor",
+    "Texture",
     "argmax",
+    "blend",
+    "boxes_to_tensor",
     "configure",
     "crops_to_tensor",
     "diagnose",
+    "find_device",
+    "handle_kinds",
     "image_to_tensor",
+    "images_to_tensor",
+    "import_tensor",
     "tensor_to_image",
     "threshold",
     "top_k",

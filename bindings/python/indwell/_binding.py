@@ -8,6 +8,7 @@ import numpy as np
 from indwell import _arrays, _core
 from indwell._device import Device, Stream, current_stream, native_stream
 from indwell._tensor import DLPACK_CUDA, LEGACY_STREAM, NO_SYNCHRONIZATION, Tensor
+from indwell._views import View
 
 DLPACK_MANAGED = 13
 
@@ -19,8 +20,10 @@ def choice(name: str, value: str, choices: Any) -> int:
 
 
 def is_foreign_gpu_array(given: Any) -> bool:
-    if isinstance(given, np.ndarray | Tensor) or not hasattr(given, "__dlpack_device__"):
+    if isinstance(given, np.ndarray | Tensor):
         return False
+    if not hasattr(given, "__dlpack_device__"):
+        return hasattr(given, "__cuda_array_interface__")
     return given.__dlpack_device__()[0] in (DLPACK_CUDA, DLPACK_MANAGED)
 
 
@@ -33,7 +36,7 @@ class Binding:
     def __init__(self, device: Device, stream: Any, arguments: Iterable[Any]) -> None:
         self.device = device
         #: Memory that its owner could reuse too early, because the run is not on the owner's stream.
-        self.borrowed: list[_core.Imported] = []
+        self.borrowed: list[object] = []
         resident = [each for each in arguments if isinstance(each, Tensor) or is_foreign_gpu_array(each)]
         self._keeps_on_device = bool(resident) or stream is not None
         if stream is None and device.is_gpu:
@@ -63,7 +66,7 @@ class Binding:
         return None if given is None else self.target(name, given)
 
     def target(self, name: str, given: Any) -> _core.Tensor:
-        if resident := self._resident(name, given):
+        if resident := self._resident(name, given, written=True):
             return resident
         array = given if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack__") else np.from_dlpack(given)
         if not (isinstance(array, np.ndarray) and array.flags.c_contiguous and array.flags.writeable):
@@ -90,26 +93,36 @@ class Binding:
         tensor = Tensor(self.device, made, ready)
         return tensor if self._keeps_on_device else tensor.numpy()
 
-    def _resident(self, name: str, given: Any) -> _core.Tensor | None:
+    def _resident(self, name: str, given: Any, written: bool = False) -> _core.Tensor | None:
         if isinstance(given, Tensor):
             if given._ready and self.stream:
                 self.stream.wait(given._ready)
             return given._handle
         if not is_foreign_gpu_array(given):
             return None
+        view = self._on_gpu(name, given, written)
+        if not view.is_dense():
+            raise ValueError(f"'{name}' is not contiguous: call .contiguous() or ascontiguousarray first")
+        return _core.Tensor.on_gpu(view.address, _arrays.type_number(view.dtype), view.shape, view.owner)
+
+    def _on_gpu(self, name: str, given: Any, written: bool) -> View:
+        """Another library's array, which this call's stream has been made to wait for."""
         if not self.stream or not self.device.is_gpu:
             raise ValueError(f"'{name}' is on a GPU, and the device is the CPU")
         ours = self.stream.cuda_stream or LEGACY_STREAM
-        theirs = _producer_stream(given, self.device.index)
-        same_stream = theirs is not None and (native_stream(theirs) or LEGACY_STREAM) == ours
-        imported = _core.Imported(given.__dlpack__(stream=NO_SYNCHRONIZATION if same_stream else ours))
-        if not imported.is_dense():
-            raise ValueError(f"'{name}' is not contiguous: call .contiguous() or ascontiguousarray first")
-        if imported.element() not in _arrays.FROM_DLPACK:
-            raise TypeError(f"'{name}' has an element type that ONNX lacks")
+        if hasattr(given, "__dlpack_device__"):
+            theirs = _producer_stream(given, self.device.index)
+            same_stream = theirs is not None and (native_stream(theirs) or LEGACY_STREAM) == ours
+            view = View.of_dlpack(name, given.__dlpack__(stream=NO_SYNCHRONIZATION if same_stream else ours))
+        else:
+            interface = given.__cuda_array_interface__
+            view = View.of_cuda_interface(name, interface, given, written)
+            same_stream = interface.get("stream") == ours
+            if interface.get("stream") and not same_stream:
+                self.stream.wait(self.device.wrap_stream(interface["stream"]).record())
         if not same_stream:
-            self.borrowed.append(imported)
-        return imported.view(_arrays.FROM_DLPACK[imported.element()])
+            self.borrowed.append(view.owner)
+        return view
 
 
 class Operation(Binding):
@@ -123,6 +136,22 @@ class Operation(Binding):
         if self.stream._device_name != device.name:
             raise ValueError(f"the stream belongs to {self.stream._device_name}, and the device is {device.name}")
         self.queue = self.stream._handle
+        self._views: list[View] = []
+
+    def view(self, name: str, given: Any, written: bool) -> View:
+        """An array of any strides, whose memory lasts as long as this call."""
+        if isinstance(given, Tensor):
+            view = View.of_tensor(self.source(name, given))
+        elif is_foreign_gpu_array(given):
+            view = self._on_gpu(name, given, written)
+        else:
+            array = _arrays.as_array(given, _arrays.OWN_TYPE)
+            in_place = isinstance(given, np.ndarray) or hasattr(given, "__dlpack__")
+            if written and not (in_place and array.flags.writeable and array.flags.aligned and array.dtype.isnative):
+                raise ValueError(f"output '{name}' must be a writable array")
+            view = View.of_array(np.require(array, array.dtype.newbyteorder("="), "A"))
+        self._views.append(view)
+        return view
 
     def results(self, made: Iterable[_core.Tensor]) -> list[Any]:
         ready = self.finish([])

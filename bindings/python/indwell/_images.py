@@ -2,46 +2,24 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from indwell import _arrays, _core
-from indwell._binding import Operation, choice
+from indwell._binding import Operation, choice, is_foreign_gpu_array
 from indwell._device import Device
+from indwell._frames import Layout, arrays_of, native_image
+from indwell._tensor import Tensor
 
-# In the order of the C interface's numbers. Those of the formats begin at 1.
-Pixels = Literal["gray8", "rgb8", "bgr8", "rgba8", "bgra8", "rgba16f", "rgba32f", "nv12"]
-Yuv = Literal["bt601", "bt709", "bt601_full", "bt709_full"]
-Layout = Literal["nchw", "nhwc"]
+# In the order of the C interface's numbers.
 Order = Literal["rgb", "bgr"]
 Filter = Literal["bilinear", "nearest", "antialiased", "bicubic"]
 Fit = Literal["stretch", "letterbox", "letterbox_top_left", "cover"]
+BlendMode = Literal["background", "overlay", "cut_out"]
 Rect = tuple[float, float, float, float]
-
-# An array's element type and channels. Where several formats have the same, the first is assumed.
-_ARRAYS: dict[Pixels, tuple[str, int]] = {
-    "gray8": ("uint8", 1),
-    "rgb8": ("uint8", 3),
-    "bgr8": ("uint8", 3),
-    "rgba8": ("uint8", 4),
-    "bgra8": ("uint8", 4),
-    "rgba16f": ("float16", 4),
-    "rgba32f": ("float32", 4),
-    "nv12": ("uint8", 1),
-}
-
-
-@dataclass(frozen=True)
-class Image:
-    """Names the format of an array of height x width (x channels). NV12's UV rows follow its Y rows in the array."""
-
-    pixels: Any
-    format: Pixels | None = None
-    _: KW_ONLY
-    yuv: Yuv = "bt601"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,33 +94,23 @@ def _count(name: str, given: int) -> int:
     return operator.index(given)
 
 
-def _native_image(image: Image, tensor: _core.Tensor) -> _core.Image:
-    shape, dtype = tensor.shape(), _arrays.DTYPES[tensor.type()].name
-    held = (dtype, shape[2] if len(shape) == 3 else 1)
-    name = image.format or next((name for name, wanted in _ARRAYS.items() if wanted == held), "rgb8")
-    number = 1 + choice("format", name, Pixels)
-    if len(shape) not in (2, 3) or _ARRAYS[name] != held:
-        wanted = "{} of height x width x {}".format(*_ARRAYS[name])
-        raise ValueError(f"the image is {dtype} of shape {tuple(shape)}, and {name} pixels are {wanted}")
-    height, width = shape[:2]
-    if name == "nv12":
-        if height % 3 != 0 or width % 2 != 0:
-            raise ValueError(f"an NV12 array has 3/2 as many rows as its image, and an even width, not {tuple(shape)}")
-        height = height // 3 * 2
-    return _core.Image.of(
-        tensor, number, _count("width", width), _count("height", height), choice("yuv", image.yuv, Yuv)
-    )
-
-
-def _native_crop(crop: Crop) -> tuple[list[float], int, int]:
+def _native_crop(given: Crop | ArrayLike) -> tuple[list[float], int, int]:
+    crop = given if isinstance(given, Crop) else Crop(given)
     corners = np.asarray(crop.corners, np.float64)
+    if corners.shape == (4,) and crop is not given:
+        left, top, right, bottom = corners.tolist()
+        if right < left or bottom < top:
+            raise ValueError(
+                f"{(left, top, right, bottom)} is no (left, top, right, bottom). For a width and a height, use Crop.of"
+            )
+        return [left, top, right, top, right, bottom, left, bottom], 0, 0
     if corners.shape != (4, 2):
         raise ValueError(f"a crop has four corners of (x, y), not an array of shape {corners.shape}")
     return [float(each) for each in corners.flat], _count("width", crop.width), _count("height", crop.height)
 
 
-def _as_image(given: Any) -> Image:
-    return given if isinstance(given, Image) else Image(given)
+def _native_images(call: Operation, images: Sequence[Any]) -> list[_core.Image]:
+    return [native_image(call, f"images[{index}]", image) for index, image in enumerate(images)]
 
 
 def _mapping(numbers: Sequence[float]) -> Mapping:
@@ -154,39 +122,111 @@ def image_to_tensor(
     device: Device, image: Any, tensor: Any, options: ImageOptions | None = None, *, stream: Any = None
 ) -> Mapping:
     """Crop, resize, convert and normalise the image into `tensor`, whose shape gives the size."""
-    image = _as_image(image)
-    call = Operation(device, stream, [image.pixels, tensor])
-    source = _native_image(image, call.source("image", image.pixels, _arrays.OWN_TYPE))
+    call = Operation(device, stream, [*arrays_of(image), tensor])
+    source = native_image(call, "image", image)
     numbers = _core.image_to_tensor(call.queue, source, call.target("tensor", tensor), _native_options(options))
     call.finish([tensor])
     return _mapping(numbers)
+
+
+def images_to_tensor(
+    device: Device, images: Iterable[Any], tensor: Any, options: ImageOptions | None = None, *, stream: Any = None
+) -> list[Mapping]:
+    """The same for images of any sizes and formats, each into one item of the batch. Items left over are padding."""
+    images = list(images)
+    call = Operation(device, stream, [*arrays_of(*images), tensor])
+    sources = _native_images(call, images)
+    made = _core.images_to_tensor(call.queue, sources, call.target("tensor", tensor), _native_options(options))
+    call.finish([tensor])
+    return [_mapping(numbers) for numbers in made]
 
 
 def tensor_to_image(
     device: Device, tensor: Any, image: Any, options: ImageOptions | None = None, *, stream: Any = None
 ) -> Mapping:
     """Undo the options' mean and scale, and resize the tensor into `image`."""
-    image = _as_image(image)
-    call = Operation(device, stream, [tensor, image.pixels])
-    target = _native_image(image, call.target("image", image.pixels))
+    call = Operation(device, stream, [tensor, *arrays_of(image)])
+    target = native_image(call, "image", image, written=True)
     numbers = _core.tensor_to_image(call.queue, call.source("tensor", tensor), target, _native_options(options))
-    call.finish([image.pixels])
+    call.finish(arrays_of(image))
     return _mapping(numbers)
 
 
 def crops_to_tensor(
     device: Device,
     image: Any,
-    crops: Iterable[Crop],
+    crops: Iterable[Crop | ArrayLike],
     tensor: Any,
     options: ImageOptions | None = None,
     *,
     stream: Any = None,
 ) -> None:
-    """Warp each crop into one item of the batch `tensor`. Items left over are padding."""
-    image = _as_image(image)
-    call = Operation(device, stream, [image.pixels, tensor])
-    source = _native_image(image, call.source("image", image.pixels, _arrays.OWN_TYPE))
+    """Warp each crop into one item of the batch `tensor`. Items left over are padding.
+
+    A crop is a `Crop`, a box of (left, top, right, bottom), or four corners; so an array of those will do for all.
+    """
+    if isinstance(crops, Tensor) or is_foreign_gpu_array(crops):
+        raise TypeError("crops are read on the host. For boxes in a device's memory, call boxes_to_tensor")
+    call = Operation(device, stream, [*arrays_of(image), tensor])
+    source = native_image(call, "image", image)
     corners = [_native_crop(crop) for crop in crops]
     _core.crops_to_tensor(call.queue, source, corners, call.target("tensor", tensor), _native_options(options))
     call.finish([tensor])
+
+
+def boxes_to_tensor(
+    device: Device,
+    images: Any,
+    boxes: Any,
+    counts: Any,
+    tensor: Any,
+    options: ImageOptions | None = None,
+    *,
+    stream: Any = None,
+) -> None:
+    """Crop boxes that are read on the device, from one image or from each of a list.
+
+    `boxes` is float32 of images x rows x (left, top, right, bottom, ...), and `counts` is None or each image's rows in
+    use. The batch is shared equally among the images, and each takes its first boxes. Items left over are padding.
+    """
+    images = images if isinstance(images, list | tuple) else [images]
+    call = Operation(device, stream, [*arrays_of(*images), boxes, counts, tensor])
+    in_use = None if counts is None else call.source("counts", counts, _arrays.OWN_TYPE)
+    sources, rows = _native_images(call, images), call.source("boxes", boxes)
+    _core.boxes_to_tensor(call.queue, sources, rows, in_use, call.target("tensor", tensor), _native_options(options))
+    call.finish([tensor])
+
+
+def blend(
+    device: Device,
+    frame: Any,
+    matte: Any,
+    target: Any,
+    *,
+    mode: BlendMode = "background",
+    other: Any = None,
+    color: float | Sequence[float] = 0,
+    transparency: float = 0,
+    filter: Filter = "bilinear",
+    crop: Rect | None = None,
+    batch_index: int = 0,
+    stream: Any = None,
+) -> None:
+    """Mix the frame with the image `other`, or else with `color`, through a matte of any size. `target` may be `frame`.
+
+    The other picture shows where the matte is 0, or as an "overlay" where it is 1. A "cut_out" writes the matte as
+    alpha. `filter`, `crop` and `batch_index` say how the matte is read.
+    """
+    call = Operation(device, stream, [*arrays_of(frame, other, target), matte])
+    _core.blend(
+        call.queue,
+        native_image(call, "frame", frame),
+        call.source("matte", matte),
+        None if other is None else native_image(call, "other", other),
+        native_image(call, "target", target, written=True),
+        choice("mode", mode, BlendMode),
+        _channels("color", color),
+        float(transparency),
+        _native_options(ImageOptions(filter=filter, crop=crop, batch_index=batch_index)),
+    )
+    call.finish(arrays_of(target))

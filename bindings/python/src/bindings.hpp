@@ -20,6 +20,7 @@ void bind_choice(nb::class_<Options>& type, const char* name, Enum Options::* me
       [member](Options& self, int value) { self.*member = static_cast<Enum>(value); });
 }
 
+void bind_graphics(nb::module_& module);
 void bind_host_runs(nb::module_& module);
 void bind_images(nb::module_& module);
 void bind_tensors(nb::module_& module);

@@ -1,4 +1,5 @@
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
@@ -8,6 +9,7 @@ namespace {
 
 using indwell::Image;
 using indwell::ImageOptions;
+using indwell::Plane;
 using indwell::Stream;
 using indwell::Tensor;
 
@@ -16,12 +18,11 @@ using Four = std::array<float, 4>;
 using Numbers = std::array<float, 8>;
 using Quadrilateral = std::tuple<std::array<float, 8>, std::uint32_t, std::uint32_t>;
 
-Image image_in(const Tensor& pixels, int format, std::uint32_t width, std::uint32_t height, int yuv) {
-  const indwell::PixelLayout layout{static_cast<indwell::Pixels>(format), width, height, 0, 0,
-                                    static_cast<indwell::Yuv>(yuv)};
-  const indwell_tensor& native = pixels.native();
-  if (native.buffer != nullptr) return {pixels.buffer(), layout};
-  return Image::at(static_cast<indwell::Memory>(native.memory), native.data, layout);
+Image image_of(const std::vector<Plane>& planes, int format, std::uint32_t width, std::uint32_t height, int yuv,
+               int siting, bool bottom_up, std::int64_t pixel_pitch, std::int64_t channel_pitch) {
+  return Image::of_planes(planes,
+                          {static_cast<indwell::Pixels>(format), width, height, 0, 0, static_cast<indwell::Yuv>(yuv),
+                           static_cast<indwell::Siting>(siting), bottom_up, pixel_pitch, channel_pitch});
 }
 
 Numbers flatten(const indwell::Mapping& mapping) {
@@ -39,6 +40,14 @@ void crops_to_tensor(const Stream& stream, const Image& image, const std::vector
   indwell::crops_to_tensor(stream, image, crops, tensor, options);
 }
 
+/// Of `of_matte`, the filter, the crop and the batch index count.
+void blend(const Stream& stream, const Image& frame, const Tensor& matte, const std::optional<Image>& other,
+           const Image& target, int mode, const Four& color, float transparency, const ImageOptions& of_matte) {
+  indwell::blend(stream, frame, matte, target,
+                 {static_cast<indwell::BlendMode>(mode), other, color, transparency, of_matte.filter, of_matte.crop,
+                  of_matte.batch_index});
+}
+
 std::pair<Tensor, Tensor> as_pair(const indwell::Ranking& best) {
   return {best.indices, best.values};
 }
@@ -52,7 +61,15 @@ void bind_channels(nb::class_<ImageOptions>& type, const char* name, indwell::Pe
 }  // namespace
 
 void bind_images(nb::module_& module) {
-  nb::class_<Image>(module, "Image").def_static("of", image_in, nb::keep_alive<0, 1>());
+  nb::class_<Plane>(module, "Plane")
+      .def_static("of_texture", [](const indwell::Texture& texture) { return Plane(texture); })
+      .def_static("of_tensor", [](const Tensor& tensor, std::int64_t pitch,
+                                  std::uint64_t offset) { return Plane(tensor.buffer(), pitch, offset); })
+      .def_static("at", [](bool on_gpu, std::uintptr_t address, std::int64_t pitch) {
+        return Plane::at(on_gpu ? indwell::Memory::kDevice : indwell::Memory::kHost,
+                         reinterpret_cast<std::byte*>(address), pitch);
+      });
+  nb::class_<Image>(module, "Image").def_static("of", image_of);
 
   nb::class_<ImageOptions> options(module, "ImageOptions");
   options.def(nb::init<>())
@@ -79,7 +96,22 @@ void bind_images(nb::module_& module) {
         return flatten(tensor_to_image(stream, tensor, image, chosen));
       },
       Unlocked());
+  module.def(
+      "images_to_tensor",
+      [](const Stream& stream, const std::vector<Image>& images, const Tensor& tensor, const ImageOptions& chosen) {
+        std::vector<Numbers> mappings;
+        std::ranges::transform(images_to_tensor(stream, images, tensor, chosen), std::back_inserter(mappings), flatten);
+        return mappings;
+      },
+      Unlocked());
   module.def("crops_to_tensor", crops_to_tensor, Unlocked());
+  module.def(
+      "boxes_to_tensor",
+      [](const Stream& stream, const std::vector<Image>& images, const Tensor& boxes,
+         const std::optional<Tensor>& counts, const Tensor& tensor,
+         const ImageOptions& chosen) { boxes_to_tensor(stream, images, boxes, counts, tensor, chosen); },
+      Unlocked());
+  module.def("blend", blend, Unlocked());
 
   module.def(
       "argmax",

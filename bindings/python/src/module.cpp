@@ -54,5 +54,6 @@ NB_MODULE(_core, module) {
   bind_tensors(module);
   bind_sessions(module);
   bind_host_runs(module);
+  bind_graphics(module);
   bind_images(module);
 }

@@ -27,10 +27,6 @@ struct Imported {
     }
     return true;
   }
-  [[nodiscard]] Tensor view(int type) const {
-    return Tensor::at(indwell::Memory::kDevice, array.data(), static_cast<Type>(type),
-                      std::span(array.shape_ptr(), array.ndim()));
-  }
 };
 
 nb::object export_dlpack(const Tensor& self, std::uint8_t code, int device_type, int device_index, nb::handle owner) {
@@ -81,6 +77,13 @@ void bind_tensors(nb::module_& module) {
             return Tensor::at(indwell::Memory::kHost, data.data(), static_cast<Type>(type), shape);
           },
           nb::keep_alive<0, 1>())
+      .def_static(
+          "on_gpu",
+          [](std::uintptr_t address, int type, const Shape& shape, nb::handle /*owner*/) {
+            return Tensor::at(indwell::Memory::kDevice, reinterpret_cast<void*>(address), static_cast<Type>(type),
+                              shape);
+          },
+          nb::keep_alive<0, 4>())
       .def_static("blank", [](int type, const Shape& shape) { return Tensor::blank(static_cast<Type>(type), shape); })
       .def_static(
           "allocate",
@@ -122,8 +125,11 @@ void bind_tensors(nb::module_& module) {
                                Shape(self.array.shape_ptr(), self.array.shape_ptr() + self.array.ndim()),
                                on_host ? std::nullopt : std::optional(self.array.device_id()));
            })
-      .def("is_dense", &Imported::is_dense)
-      .def("view", &Imported::view, nb::keep_alive<0, 1>());
+      .def("strides",
+           [](const Imported& self) {
+             return Shape(self.array.stride_ptr(), self.array.stride_ptr() + self.array.ndim());
+           })
+      .def("is_dense", &Imported::is_dense);
 
   module.def(
       "borrow",

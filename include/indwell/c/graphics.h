@@ -1,8 +1,9 @@
-/* Memory, textures and semaphores of Vulkan and Direct3D 12, imported into a GPU device. */
+/* Memory, textures and semaphores of Vulkan, Direct3D, OpenGL and CUDA, imported into a GPU device. */
 #ifndef INDWELL_C_GRAPHICS_H
 #define INDWELL_C_GRAPHICS_H
 
 #include "indwell/c/base.h"
+#include "indwell/c/buffer.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -73,7 +74,14 @@ enum {
   INDWELL_TEXTURE_BGRA8 = 2,
   INDWELL_TEXTURE_R8 = 3,
   INDWELL_TEXTURE_RGBA16F = 4,
-  INDWELL_TEXTURE_RGBA32F = 5
+  INDWELL_TEXTURE_RGBA32F = 5,
+  INDWELL_TEXTURE_RGBA16 = 6,
+  INDWELL_TEXTURE_RGB10A2 = 7,
+  INDWELL_TEXTURE_R16 = 8,
+  INDWELL_TEXTURE_R16F = 9,
+  INDWELL_TEXTURE_R32F = 10,
+  INDWELL_TEXTURE_RG8 = 11, /* these two are for the UV planes of NV12 and P010 */
+  INDWELL_TEXTURE_RG16 = 12
 };
 
 typedef int32_t indwell_tiling;
@@ -94,8 +102,30 @@ typedef struct indwell_texture_info {
 
 INDWELL_API indwell_error* indwell_texture_import(indwell_device* device, const indwell_external_memory* memory,
                                                   const indwell_texture_info* info, indwell_texture** texture);
+
+/* Borrows a CUarray or cudaArray_t of two dimensions. A `format` of 0 takes the array's own, and four bytes for RGBA8.
+ * `release` may be NULL, and is as for indwell_buffer_wrap. */
+INDWELL_API indwell_error* indwell_texture_from_cuda_array(indwell_device* device, void* array,
+                                                           indwell_texture_format format,
+                                                           indwell_release_callback release, void* user_data,
+                                                           indwell_texture** texture);
+
+/* The next three register an object, which may block. Keep it alive, at its size, until the texture is released. Each
+ * call that uses the texture follows the graphics API's earlier work and precedes its later work, with no semaphore.
+ * Make such calls, and the last release, where the OpenGL context is current or the immediate context may be used. */
+
+/* The first level of a GL_TEXTURE_2D (or 0), GL_TEXTURE_RECTANGLE or GL_RENDERBUFFER. `format` is as for an array. */
+INDWELL_API indwell_error* indwell_texture_from_gl_texture(indwell_device* device, uint32_t name, uint32_t target,
+                                                           indwell_texture_format format, indwell_texture** texture);
+/* Rows of pixels in a buffer object, from `offset` on. Of `info`, the size, `format` and `row_pitch` are read. */
+INDWELL_API indwell_error* indwell_texture_from_gl_buffer(indwell_device* device, uint32_t name, uint64_t offset,
+                                                          const indwell_texture_info* info, indwell_texture** texture);
+/* One layer of an ID3D11Texture2D. `format` must be given, since CUDA does not tell RGBA8 from BGRA8. */
+INDWELL_API indwell_error* indwell_texture_from_d3d11(indwell_device* device, void* texture_2d, uint32_t layer,
+                                                      indwell_texture_format format, indwell_texture** texture);
+
 INDWELL_API void indwell_texture_retain(indwell_texture* texture);
-/* Never waits. */
+/* Never waits, but for a texture of OpenGL or Direct3D 11. */
 INDWELL_API void indwell_texture_release(indwell_texture* texture);
 INDWELL_API indwell_error* indwell_texture_get_info(const indwell_texture* texture, indwell_texture_info* info);
 

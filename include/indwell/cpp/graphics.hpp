@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -73,7 +75,14 @@ enum class TextureFormat : std::int32_t {
   kBgra8 = INDWELL_TEXTURE_BGRA8,
   kR8 = INDWELL_TEXTURE_R8,
   kRgba16f = INDWELL_TEXTURE_RGBA16F,
-  kRgba32f = INDWELL_TEXTURE_RGBA32F
+  kRgba32f = INDWELL_TEXTURE_RGBA32F,
+  kRgba16 = INDWELL_TEXTURE_RGBA16,
+  kRgb10a2 = INDWELL_TEXTURE_RGB10A2,
+  kR16 = INDWELL_TEXTURE_R16,
+  kR16f = INDWELL_TEXTURE_R16F,
+  kR32f = INDWELL_TEXTURE_R32F,
+  kRg8 = INDWELL_TEXTURE_RG8,
+  kRg16 = INDWELL_TEXTURE_RG16
 };
 
 enum class Tiling : std::int32_t { kOptimal = INDWELL_TILING_OPTIMAL, kLinear = INDWELL_TILING_LINEAR };
@@ -115,17 +124,62 @@ class Texture : public detail::Handle<indwell_texture, indwell_texture_retain, i
   }
 };
 
+namespace detail {
+
+inline indwell_texture_format to_native(std::optional<TextureFormat> format) noexcept {
+  return format ? static_cast<indwell_texture_format>(*format) : 0;
+}
+
+inline indwell_texture_info to_native(const TextureInfo& info) noexcept {
+  return {sizeof(indwell_texture_info),
+          info.width,
+          info.height,
+          static_cast<indwell_texture_format>(info.format),
+          static_cast<indwell_tiling>(info.tiling),
+          info.row_pitch,
+          info.mip_levels,
+          to_switch(info.render_target)};
+}
+
+}  // namespace detail
+
 inline Texture import_texture(const Device& device, const ExternalMemory& memory, const TextureInfo& info) {
   const indwell_external_memory native = detail::to_native(memory);
-  const indwell_texture_info described{sizeof(indwell_texture_info),
-                                       info.width,
-                                       info.height,
-                                       static_cast<indwell_texture_format>(info.format),
-                                       static_cast<indwell_tiling>(info.tiling),
-                                       info.row_pitch,
-                                       info.mip_levels,
-                                       detail::to_switch(info.render_target)};
+  const indwell_texture_info described = detail::to_native(info);
   return Texture(detail::make<indwell_texture>(indwell_texture_import, device.handle(), &native, &described));
+}
+
+/// Borrows a CUarray or cudaArray_t. `release` is as for `Device::wrap`.
+inline Texture texture_from_cuda_array(const Device& device, void* array, std::optional<TextureFormat> format = {},
+                                       std::function<void()> release = {}) {
+  auto callback = std::make_unique<std::function<void()>>(std::move(release));
+  const indwell_release_callback call = [](void* function) noexcept {
+    const std::unique_ptr<std::function<void()>> owned(static_cast<std::function<void()>*>(function));
+    if (*owned) (*owned)();
+  };
+  Texture texture(detail::make<indwell_texture>(indwell_texture_from_cuda_array, device.handle(), array,
+                                                detail::to_native(format), call, static_cast<void*>(callback.get())));
+  static_cast<void>(callback.release());  // the texture owns it now
+  return texture;
+}
+
+/// Use and release these three on the graphics API's own thread: see indwell_texture_from_gl_texture. A `target` of 0
+/// means GL_TEXTURE_2D.
+inline Texture texture_from_gl_texture(const Device& device, std::uint32_t name, std::uint32_t target = 0,
+                                       std::optional<TextureFormat> format = {}) {
+  return Texture(detail::make<indwell_texture>(indwell_texture_from_gl_texture, device.handle(), name, target,
+                                               detail::to_native(format)));
+}
+inline Texture texture_from_gl_buffer(const Device& device, std::uint32_t name, const TextureInfo& info,
+                                      std::uint64_t offset = 0) {
+  const indwell_texture_info described = detail::to_native(info);
+  return Texture(
+      detail::make<indwell_texture>(indwell_texture_from_gl_buffer, device.handle(), name, offset, &described));
+}
+/// `texture` is an ID3D11Texture2D.
+inline Texture texture_from_d3d11(const Device& device, void* texture, TextureFormat format, std::uint32_t layer = 0) {
+  return Texture(detail::make<indwell_texture>(indwell_texture_from_d3d11, device.handle(), texture, layer,
+                                               static_cast<indwell_texture_format>(format)));
 }
 
 /// See indwell_signalled.

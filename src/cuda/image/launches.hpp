@@ -3,6 +3,8 @@
 #include <cstdint>
 
 #include "cuda/context.hpp"
+#include "cuda/image/blend.hpp"
+#include "cuda/image/placement.hpp"
 #include "cuda/image/ranking.hpp"
 #include "cuda/image/resample.hpp"
 
@@ -10,6 +12,8 @@
 namespace iw::cuda::image {
 
 void launch_resampling(Context& context, NativeStream stream, const Resampling& job, std::int32_t items);
+void launch_placing(Context& context, NativeStream stream, const Placing& job);
+void launch_blending(Context& context, NativeStream stream, const Blending& job);
 void launch_ranking(Context& context, NativeStream stream, const Ranking& job);
 void launch_threshold(Context& context, NativeStream stream, Numbers input, std::uint64_t count, float level,
                       std::uint8_t* mask);

@@ -5,11 +5,13 @@
 // Arithmetic that gives the same bits in a kernel and on the CPU. The headers of this folder are compiled for both.
 #ifdef __CUDACC__
 #define IW_PORTABLE __device__ __forceinline__
+#define IW_ROLLED _Pragma("unroll 1")
 #else
 #include <bit>
 
 #include "core/half.hpp"
 #define IW_PORTABLE inline
+#define IW_ROLLED
 #endif
 
 namespace iw::cuda::image {
@@ -19,6 +21,13 @@ namespace iw::cuda::image {
 /// Never merged with an addition, which would round once where the CPU rounds twice.
 IW_PORTABLE float times(float a, float b) {
   return __fmul_rn(a, b);
+}
+IW_PORTABLE double times(double a, double b) {
+  return __dmul_rn(a, b);
+}
+/// As the template below, in two instructions.
+IW_PORTABLE float bounded(float value, float low, float high) {
+  return fminf(fmaxf(value, low), high);
 }
 IW_PORTABLE std::uint32_t bits_of(float value) {
   return __float_as_uint(value);
@@ -42,6 +51,9 @@ IW_PORTABLE std::uint16_t to_half(float value) {
 inline float times(float a, float b) {
   return a * b;
 }
+inline double times(double a, double b) {
+  return a * b;
+}
 inline std::uint32_t bits_of(float value) {
   return std::bit_cast<std::uint32_t>(value);
 }
@@ -54,7 +66,8 @@ inline float from_bits(std::uint32_t bits) {
 /// NaN gives `low`.
 template <typename T>
 IW_PORTABLE T bounded(T value, T low, T high) {
-  return value > low ? (value < high ? value : high) : low;
+  const T raised = value > low ? value : low;
+  return raised < high ? raised : high;
 }
 
 }  // namespace iw::cuda::image

@@ -41,6 +41,8 @@ struct Resampling {
   std::int64_t item_stride;
   Conversion conversion;
   Color pad;
+  /// In place of `regions`: one for each item, where the work can reach them.
+  const Region* placed;
   Region regions[kRegionsPerLaunch];
 };
 static_assert(sizeof(Resampling) <= 4096);
@@ -57,6 +59,20 @@ IW_PORTABLE Position between_centres(const Axis& axis, Fixed position) {
   return {static_cast<std::int32_t>(centred >> 32), times(static_cast<float>(upper_bits), 0x1p-24F)};
 }
 
+IW_PORTABLE Position between_centres(const Axis& axis, float position) {
+  const float centred = bounded(position, static_cast<float>(axis.first), static_cast<float>(axis.last + 1)) - 0.5F;
+  const std::int32_t index = static_cast<std::int32_t>(centred) - (centred < 0.0F ? 1 : 0);
+  return {index, centred - static_cast<float>(index)};
+}
+
+IW_PORTABLE std::int32_t readable(const Axis& axis, std::int32_t index) {
+  return bounded(index, axis.first, axis.last);
+}
+
+IW_PORTABLE std::int32_t nearest(const Axis& axis, Position position) {
+  return readable(axis, position.index + (position.fraction >= 0.5F ? 1 : 0));
+}
+
 IW_PORTABLE float filter_weight(indwell_filter filter, float offset) {
   const float d = offset < 0.0F ? -offset : offset;
   if (filter != INDWELL_FILTER_BICUBIC) return d < 1.0F ? 1.0F - d : 0.0F;
@@ -70,97 +86,99 @@ struct Window {
   std::int32_t last;
   Position centre;
   float narrowing;
+  float gain;  // makes the weights add up to 1
 };
-
-IW_PORTABLE Window window_at(const Axis& axis, indwell_filter filter, Position centre) {
-  const auto reach = static_cast<std::int32_t>(times(axis.spread, filter == INDWELL_FILTER_BICUBIC ? 2.0F : 1.0F));
-  return {bounded(centre.index - reach, axis.first, axis.last),
-          bounded(centre.index + reach + 1, axis.first, axis.last), centre, 1.0F / axis.spread};
-}
 
 IW_PORTABLE float weight_at(const Window& window, indwell_filter filter, std::int32_t index) {
   const float offset = static_cast<float>(index - window.centre.index) - window.centre.fraction;
-  return filter_weight(filter, times(offset, window.narrowing));
+  return times(filter_weight(filter, times(offset, window.narrowing)), window.gain);
 }
+
+IW_PORTABLE Window window_at(const Axis& axis, indwell_filter filter, Position centre) {
+  const auto reach = static_cast<std::int32_t>(times(axis.spread, filter == INDWELL_FILTER_BICUBIC ? 2.0F : 1.0F));
+  Window window{readable(axis, centre.index - reach), readable(axis, centre.index + reach + 1), centre,
+                1.0F / axis.spread, 1.0F};
+  float total = 0.0F;
+  IW_ROLLED
+  for (std::int32_t index = window.first; index <= window.last; ++index) total += weight_at(window, filter, index);
+  window.gain = 1.0F / total;
+  return window;
+}
+
+/// Adding it changes no number, not even -0.
+constexpr float kNothing = -0.0F;
 
 template <typename Source>
 IW_PORTABLE Color sample_widened(const Source& source, const Region& region, Position x, Position y) {
   const Window columns = window_at(region.x, region.filter, x);
   const Window rows = window_at(region.y, region.filter, y);
-  Color sum{};
-  float total = 0.0F;
+  Color sum{kNothing, kNothing, kNothing, kNothing};
+  IW_ROLLED
   for (std::int32_t row = rows.first; row <= rows.last; ++row) {
     const float row_weight = weight_at(rows, region.filter, row);
     if (row_weight == 0.0F) continue;
-    Color row_sum{};
-    float row_total = 0.0F;
+    Color row_sum{kNothing, kNothing, kNothing, kNothing};
+    IW_ROLLED
     for (std::int32_t column = columns.first; column <= columns.last; ++column) {
       const float weight = weight_at(columns, region.filter, column);
-      if (weight == 0.0F) continue;
-      row_sum = row_sum + source.at(column, row) * weight;
-      row_total += weight;
+      if (weight != 0.0F) row_sum = row_sum + source.at(column, row) * weight;
     }
     sum = sum + row_sum * row_weight;
-    total += times(row_total, row_weight);
   }
-  return sum * (1.0F / total);
+  return sum;
 }
 
 template <typename Source>
 IW_PORTABLE Color sample_bilinear(const Source& source, const Region& region, Position x, Position y) {
-  const std::int32_t left = bounded(x.index, region.x.first, region.x.last);
-  const std::int32_t right = bounded(x.index + 1, region.x.first, region.x.last);
-  const std::int32_t top = bounded(y.index, region.y.first, region.y.last);
-  const std::int32_t bottom = bounded(y.index + 1, region.y.first, region.y.last);
+  const std::int32_t left = readable(region.x, x.index);
+  const std::int32_t right = readable(region.x, x.index + 1);
+  const std::int32_t top = readable(region.y, y.index);
+  const std::int32_t bottom = readable(region.y, y.index + 1);
   const float rest = 1.0F - x.fraction;
   const Color upper = source.at(left, top) * rest + source.at(right, top) * x.fraction;
   const Color lower = source.at(left, bottom) * rest + source.at(right, bottom) * x.fraction;
   return upper * (1.0F - y.fraction) + lower * y.fraction;
 }
 
-IW_PORTABLE float project(const float* row, float x, float y) {
-  return times(row[0], x) + times(row[1], y) + row[2];
+struct Location {
+  Position x;
+  Position y;
+};
+
+/// Here and below, a target's pixels count from the region's `begin`.
+IW_PORTABLE Position locate(const Axis& axis, std::int32_t pixel) {
+  return between_centres(axis, axis.start + pixel * axis.step);
 }
 
-IW_PORTABLE Fixed to_fixed(float position) {
-  return static_cast<Fixed>(times(bounded(position, 0.0F, float{INDWELL_MAX_IMAGE_SIDE}), 0x1p32F));
+IW_PORTABLE Location locate_warped(const Region& region, std::int32_t column, std::int32_t row) {
+  const auto project = [&](std::int32_t first) {
+    return times(region.warp[first], static_cast<float>(column)) +
+           times(region.warp[first + 1], static_cast<float>(row)) + region.warp[first + 2];
+  };
+  const float depth = project(6);
+  return {between_centres(region.x, project(0) / depth), between_centres(region.y, project(3) / depth)};
 }
 
-/// `column` and `row` count from the region's `begin`.
 template <typename Source>
 IW_PORTABLE Color sample(const Source& source, const Region& region, std::int32_t column, std::int32_t row) {
-  Fixed x = region.x.start + column * region.x.step;
-  Fixed y = region.y.start + row * region.y.step;
-  if (region.warped) {
-    const auto u = static_cast<float>(column);
-    const auto v = static_cast<float>(row);
-    const float depth = project(region.warp + 6, u, v);
-    x = to_fixed(project(region.warp, u, v) / depth);
-    y = to_fixed(project(region.warp + 3, u, v) / depth);
-  }
-  if (region.filter == INDWELL_FILTER_NEAREST) {
-    return source.at(bounded(static_cast<std::int32_t>(x >> 32), region.x.first, region.x.last),
-                     bounded(static_cast<std::int32_t>(y >> 32), region.y.first, region.y.last));
-  }
-  const Position across = between_centres(region.x, x);
-  const Position down = between_centres(region.y, y);
-  return region.filter == INDWELL_FILTER_BILINEAR ? sample_bilinear(source, region, across, down)
-                                                  : sample_widened(source, region, across, down);
+  const auto [x, y] =
+      region.warped ? locate_warped(region, column, row) : Location{locate(region.x, column), locate(region.y, row)};
+  if (region.filter == INDWELL_FILTER_NEAREST) return source.at(nearest(region.x, x), nearest(region.y, y));
+  return region.filter == INDWELL_FILTER_BILINEAR ? sample_bilinear(source, region, x, y)
+                                                  : sample_widened(source, region, x, y);
 }
 
-template <typename Source>
-IW_PORTABLE Color target_pixel(const Resampling& job, std::int32_t item, std::int32_t x, std::int32_t y) {
-  const Region& region = job.regions[item];
-  if (x < region.x.begin || x >= region.x.end || y < region.y.begin || y >= region.y.end) return job.pad;
-  return convert(job.conversion, sample(Source{job.source}, region, x - region.x.begin, y - region.y.begin));
-}
-
-/// The common case, a whole frame of four bytes a pixel to three planes, which needs no positions.
-struct Unpacking {
-  Surface source;
-  Surface target;
+/// A whole frame to or from three planes of floats at its own size, which needs no positions.
+struct Repacking {
+  Surface image;
+  Surface tensor;
   Conversion conversion;
 };
-constexpr std::int32_t kPixelsPerUnpack = 4;
+/// The pixels of a row that one thread takes.
+constexpr std::int32_t kPixelsAtOnce = 4;
+
+/// A block's threads, as they lie on the target.
+constexpr std::uint32_t kTileWidth = 32;
+constexpr std::uint32_t kTileHeight = 8;
 
 }  // namespace iw::cuda::image

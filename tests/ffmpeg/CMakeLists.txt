@@ -1,0 +1,10 @@
+find_package(PkgConfig QUIET)
+if(PkgConfig_FOUND AND NOT WIN32 AND NOT INDWELL_SANITIZE MATCHES "thread")
+  pkg_check_modules(INDWELL_AVUTIL QUIET IMPORTED_TARGET libavutil>=57.28)
+endif()
+if(INDWELL_AVUTIL_FOUND)
+  indwell_test_program(indwell-ffmpeg-driver-tests . indwell PkgConfig::INDWELL_AVUTIL)
+  add_dependencies(indwell-ffmpeg-driver-tests indwell-recording-driver)
+  set_tests_properties(indwell-ffmpeg-driver-tests PROPERTIES
+                       ENVIRONMENT "INDWELL_CUDA_DRIVER=$<TARGET_FILE:indwell-recording-driver>")
+endif()
