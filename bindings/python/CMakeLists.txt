@@ -9,7 +9,7 @@ find_package(nanobind CONFIG REQUIRED)
 # The build tree holds an importable package too: put build/python on PYTHONPATH.
 set(package "${PROJECT_BINARY_DIR}/python/indwell")
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS src/graphics.cpp src/host_runs.cpp src/images.cpp src/module.cpp src/sessions.cpp
-                    src/tensors.cpp)
+                    src/tensors.cpp src/vision.cpp)
 target_link_libraries(_core PRIVATE indwell)
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN")

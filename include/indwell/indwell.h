@@ -12,6 +12,7 @@
 
 #include "indwell/c/base.h"
 #include "indwell/c/buffer.h"
+#include "indwell/c/detect.h"
 #include "indwell/c/device.h"
 #include "indwell/c/graphics.h"
 #include "indwell/c/image.h"
@@ -23,6 +24,7 @@
 #include "indwell/c/state.h"
 #include "indwell/c/stream.h"
 #include "indwell/c/tensor.h"
+#include "indwell/c/tiles.h"
 #include "indwell/c/value.h"
 
 #endif

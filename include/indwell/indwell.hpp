@@ -15,6 +15,7 @@
 
 #include "indwell/cpp/base.hpp"
 #include "indwell/cpp/buffer.hpp"
+#include "indwell/cpp/detect.hpp"
 #include "indwell/cpp/device.hpp"
 #include "indwell/cpp/graphics.hpp"
 #include "indwell/cpp/image.hpp"
@@ -25,6 +26,7 @@
 #include "indwell/cpp/state.hpp"
 #include "indwell/cpp/stream.hpp"
 #include "indwell/cpp/tensor.hpp"
+#include "indwell/cpp/tiles.hpp"
 #include "indwell/cpp/value.hpp"
 #include "indwell/indwell.h"
 

@@ -68,9 +68,9 @@ std::optional<BlockPool::Block> CpuSession::Heap::take_over(const void* data) {
   return std::move(found->second.block);
 }
 
-std::uint64_t CpuSession::Heap::most_scratch() {
+std::uint64_t CpuSession::Heap::take_peak() {
   const std::lock_guard lock(mutex_);
-  return most_scratch_;
+  return std::exchange(most_scratch_, scratch_bytes_);
 }
 
 CpuSession::CpuSession(DevicePtr device, const model::Source& source, const ort::SessionOptions& options)
@@ -99,8 +99,9 @@ Outcome CpuSession::run(Operation& operation, Request& request) {
   for (const BoundOutput& output : request.outputs) operation.use(output.memory);
   ++heap_.runs;
   const ScopeExit done([this] { --heap_.runs; });
+  note_scratch(heap_.take_peak());
   device_->memory().with_room([&] { attempt(request); });
-  note_scratch(heap_.most_scratch());
+  note_scratch(request.scratch = heap_.take_peak());
   count(&RunCounters::plain_runs);
   return {INDWELL_PATH_PLAIN, false, kNoGraphs};
 }

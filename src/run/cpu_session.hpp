@@ -31,7 +31,8 @@ class CpuSession final : public Session {
     bool free(void* data) override;
     /// Takes a block of scratch for good. ONNX Runtime's free of it will do nothing.
     std::optional<BlockPool::Block> take_over(const void* data);
-    std::uint64_t most_scratch();
+    /// The most scratch that was held at once since the last call.
+    std::uint64_t take_peak();
 
     std::atomic<std::thread::id> loader;
     std::atomic<int> runs{0};

@@ -54,7 +54,7 @@ GpuRun::~GpuRun() {
   }
   for (const auto& graph : used_graphs_) graph->last_use = session_.last_run_;
   session_.executor_->end_turn(operation_, region_, session_.last_run_);
-  session_.note_scratch(extent_);
+  session_.note_scratch(request_.scratch = extent_);
   region_.finish_run(session_.last_run_, extent_);
 }
 

@@ -69,6 +69,8 @@ class Request {
   bool warm_up = false;
   /// See `Session::repeat`. Empty if the arguments have none.
   std::string_view fingerprint;
+  /// After a run: the bytes that its intermediates took.
+  std::uint64_t scratch = 0;
 
  private:
   const std::vector<Port>& input_ports_;

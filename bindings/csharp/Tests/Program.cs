@@ -53,6 +53,7 @@ var longer = device.Load(Path.Combine(args[0], "value_sequence.onnx")).Run([("s"
 Expect(longer.Values["longer"].GetItems() is [var first, { Shape: [4] }] && first.ToArray<float>() is [7]);
 
 ImageTests.Run(device, stream);
+VisionTests.Run(device, stream, args[0]);
 
 // Errors.
 var small = Throws<IndwellException>(() => session.Run([("x", x)], [("y", new float[3])]));

@@ -2,6 +2,7 @@
 
 from indwell import _core
 from indwell._core import Event, Report, State
+from indwell._detections import Detections, detect
 from indwell._device import Device, Stream
 from indwell._errors import Error
 from indwell._frames import Image
@@ -21,11 +22,13 @@ from indwell._libraries import configure, diagnose
 from indwell._reductions import Ranking, argmax, threshold, top_k
 from indwell._session import Outputs, Port, Session
 from indwell._tensor import Tensor
+from indwell._tiles import Tiler, TilerInfo
 from indwell.compat import InferenceSession
 
 __version__ = _core.version()
 __all__ = [
     "Crop",
+    "Detections",
     "Device",
     "Error",
     "Event",
@@ -44,11 +47,14 @@ __all__ = [
     "Stream",
     "Tensor",
     "Texture",
+    "Tiler",
+    "TilerInfo",
     "argmax",
     "blend",
     "boxes_to_tensor",
     "configure",
     "crops_to_tensor",
+    "detect",
     "diagnose",
     "find_device",
     "handle_kinds",

@@ -140,6 +140,42 @@ class Session:
     def describe(self) -> str: ...
     def stats(self) -> str: ...
 
+class DetectOptions:
+    head: int
+    score_threshold: float | None
+    overlap_threshold: float | None
+    limit: int
+    transposed: bool
+    across_classes: bool
+    every_class: bool
+    class_count: int
+    chosen_classes: list[int]
+    def set_box_scale(self, x: float, y: float, /) -> None: ...
+
+def detect(
+    stream: Stream, outputs: Sequence[Tensor], mappings: Sequence[Sequence[float]], options: DetectOptions, /
+) -> list[Tensor]: ...
+
+class TilerOptions:
+    memory: int
+    tile_width: int
+    tile_height: int
+    overlap: int
+    blend: int
+    multiple: int
+    layout: int
+    output: str
+
+class Tiler:
+    @staticmethod
+    def create(session: Session, stream: Stream, width: int, height: int, options: TilerOptions, /) -> Tiler: ...
+    def info(self) -> list[int]: ...
+    def run(self, stream: Stream, input: Tensor, /) -> Tensor: ...
+    def run_into(self, stream: Stream, input: Tensor, output: Tensor, /) -> None: ...
+    def run_image(
+        self, stream: Stream, source: Image, target: Image, reading: ImageOptions, writing: ImageOptions, /
+    ) -> None: ...
+
 class HostRuns:
     def __init__(
         self,

@@ -25,3 +25,4 @@ void bind_host_runs(nb::module_& module);
 void bind_images(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_sessions(nb::module_& module);
+void bind_vision(nb::module_& module);

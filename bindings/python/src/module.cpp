@@ -56,4 +56,5 @@ NB_MODULE(_core, module) {
   bind_host_runs(module);
   bind_graphics(module);
   bind_images(module);
+  bind_vision(module);
 }
