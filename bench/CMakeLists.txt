@@ -15,3 +15,6 @@ if(TARGET indwell_headless_vulkan)
   target_link_libraries(indwell-benchmarks PRIVATE indwell_headless_vulkan)
   set_source_files_properties(frame_case.cpp PROPERTIES COMPILE_DEFINITIONS INDWELL_WITH_VULKAN)
 endif()
+# The baseline of `cameras` is in Python, and is looked for where a bundle has it.
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/python")
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/tools/zoo" "${PROJECT_BINARY_DIR}/python/zoo" SYMBOLIC)

@@ -57,10 +57,18 @@ def network(name: str, path: Path) -> None:
     path.write_bytes(vision_networks.build(name).SerializeToString())
 
 
+def cameras(path: Path) -> None:
+    """A detector, and beside it the classifier for its crops."""
+    network("mobilenet", path.with_name("cameras_classifier.onnx"))
+    network("decoding_yolo", path)
+
+
 EXPORTS: dict[str, Callable[[Path], None]] = {
     **{name: partial(network, name) for name in ("mobilenet", "efficientnet", "resnet50", "unet", "yolo")},
     "resnet": resnet,
     "bert": bert,
+    "cameras": cameras,
+    "tiles": partial(network, "upscaler"),
 }
 
 if __name__ == "__main__":

@@ -184,12 +184,48 @@ def yolo(net: Net) -> None:
     net.concat(*heads, axis=2)
 
 
+def decoding_yolo(net: Net) -> None:
+    """YOLOv8n as Ultralytics exports it for 640x640. The output is N x 84 x 8400: boxes, and then scores."""
+
+    def part(x: str, start: int, end: int) -> str:
+        return net.op("Slice", x, *(net.constant(np.array([each])) for each in (start, end, 1)))
+
+    yolo(net)
+    raw = net.nodes[-1].output[0]
+    bins = net.op("Reshape", part(raw, 0, 64), net.constant(np.array([0, 4, 16, -1])))
+    shares = net.op("Softmax", net.op("Transpose", bins, perm=[0, 2, 1, 3]), axis=1)
+    means = net.op("Conv", shares, net.constant(np.arange(16, dtype=np.float32).reshape(1, 16, 1, 1)))
+    reach = net.op("Reshape", means, net.constant(np.array([0, 4, -1])))
+    grids = {stride: np.mgrid[: 640 // stride, : 640 // stride][::-1].reshape(2, -1) + 0.5 for stride in (8, 16, 32)}
+    anchors = net.constant(np.concatenate(list(grids.values()), axis=1).astype(np.float32))
+    strides = np.concatenate([np.full(grid.shape[1], stride, np.float32) for stride, grid in grids.items()])
+    low, high = net.op("Sub", anchors, part(reach, 0, 2), channels=2), net.op("Add", part(reach, 2, 4), anchors)
+    centre = net.op("Div", net.op("Add", low, high), net.constant(np.array(2, np.float32)))
+    boxes = net.op("Mul", net.concat(centre, net.op("Sub", high, low)), net.constant(strides))
+    net.concat(boxes, net.op("Sigmoid", part(raw, 64, 144)))
+
+
+def upscaler(net: Net) -> None:
+    """Real-ESRGAN's compact network at 2x: eighteen 3x3 convolutions of 64 channels, which see 18 pixels far."""
+    x = "input"
+    for _ in range(17):
+        kernel = net.weights((64, net.channels[x], 3, 3), math.sqrt(2 / (9 * net.channels[x])))
+        x = net.op("Conv", x, kernel, net.weights([64], 0.02), channels=64, pads=[1] * 4)
+        x = net.op("PRelu", x, net.weights((64, 1, 1), 0.1))
+    detail = net.op("Conv", x, net.weights((12, 64, 3, 3), 0.005), net.weights([12], 0.01), pads=[1] * 4)
+    scales = net.constant(np.array([1, 1, 2, 2], np.float32))
+    coarse = net.op("Resize", "input", "", scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    net.op("Add", net.op("DepthToSpace", detail, blocksize=2, mode="CRD"), coarse)
+
+
 NETWORKS: dict[str, Callable[[Net], None]] = {
     "mobilenet": mobilenet,
     "efficientnet": efficientnet,
     "resnet50": resnet50,
     "unet": unet,
     "yolo": yolo,
+    "decoding_yolo": decoding_yolo,
+    "upscaler": upscaler,
 }
 
 

@@ -20,6 +20,7 @@ FUNCTIONS = {
     "GetErrorMessage": 2,
     "CreateEnv": 3,
     "CreateSession": 7,
+    "Run": 9,
     "CreateSessionOptions": 10,
     "CreateRunOptions": 39,
     "CreateTensorWithDataAsOrtValue": 49,
