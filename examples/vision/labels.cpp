@@ -3,30 +3,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
-#include <sstream>
 
 #include "photo_model.hpp"
 
 namespace {
-
-/// One name on each line.
-std::vector<std::string> read_names(const std::filesystem::path& path) {
-  std::vector<std::string> names;
-  std::ifstream file(path, std::ios::binary);
-  std::ostringstream contents;
-  contents << file.rdbuf();
-  std::istringstream lines(contents.str());
-  const char line_end = contents.view().find('\n') != std::string_view::npos ? '\n' : '\r';
-  for (std::string line; std::getline(lines, line, line_end);) {
-    if (names.empty() && line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-    if (line.find('\0') != std::string::npos)
-      throw std::runtime_error(path.string() + " is not UTF-8: save it as that");
-    names.push_back(line.substr(0, line.find_last_not_of(" \t\r") + 1));
-  }
-  while (!names.empty() && names.back().empty()) names.pop_back();
-  return names;
-}
 
 std::string classify(const vision::Task& task, const vision::PhotoModel& model, const std::vector<std::string>& names,
                      std::uint32_t top) {
@@ -35,7 +15,10 @@ std::string classify(const vision::Task& task, const vision::PhotoModel& model, 
   const auto height = static_cast<float>(task.picture.height);
   const indwell::Rect middle{width / 16, height / 16, width * 7 / 8, height * 7 / 8};
   const indwell::Tensor scores =
-      model.run(task, 224, 224, {.filter = indwell::Filter::kBicubic, .fit = indwell::Fit::kCover, .crop = middle});
+      model
+          .see(task.stream, task.picture.image(), 224, 224,
+               {.filter = indwell::Filter::kBicubic, .fit = indwell::Fit::kCover, .crop = middle})
+          .outputs[0];
 
   const auto classes = static_cast<std::int64_t>(scores.size());
   if (!names.empty() && std::ssize(names) != classes) {
@@ -68,9 +51,7 @@ int main(int argc, char** argv) {
                      {"--top", &top, "how many classes to print"}});
   return vision::run_program(argc, argv, "Names what each photo shows.", options, [&](const indwell::Device& device) {
     model.load(device);
-    const auto names = read_names(names_file.empty() ? model.path().parent_path() / "labels.txt" : names_file);
-    if (names.empty() && !names_file.empty())
-      throw std::runtime_error("cannot read any name from " + names_file.string());
+    const auto names = vision::class_names(names_file, model.path());
     return [&, names](const vision::Task& task) { return classify(task, model, names, top); };
   });
 }

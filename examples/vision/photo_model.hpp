@@ -1,7 +1,8 @@
 // A model that takes one RGB photo.
 #pragma once
 
-#include <array>
+#include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <indwell/indwell.hpp>
 #include <stdexcept>
@@ -11,8 +12,24 @@
 
 namespace vision {
 
+/// How a model was trained to see red, green and blue from 0 to 1.
+struct Normalisation {
+  Triple mean{0, 0, 0};
+  Triple deviation{1, 1, 1};
+};
+constexpr Normalisation kImageNet{{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}};
+
 class PhotoModel {
  public:
+  struct Seen {
+    indwell::Result outputs;
+    indwell::Mapping mapping;
+    indwell::Point size;  ///< Of the model's input.
+  };
+
+  /// What serves where the options give no mean and no deviation.
+  Normalisation usual = kImageNet;
+
   /// The model's own options, followed by `others`.
   std::vector<Option> options(const std::vector<Option>& others) {
     std::vector<Option> all{{"--model", &path_, "an ONNX file, or a folder that holds model.onnx", true},
@@ -35,29 +52,48 @@ class PhotoModel {
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
-  /// The first output, left on the device. `width` and `height` count where the model leaves its size open.
-  [[nodiscard]] indwell::Tensor run(const Task& task, std::int64_t width, std::int64_t height,
-                                    indwell::ImageOptions options) const {
+  [[nodiscard]] const indwell::Session& session() const { return session_; }
+
+  /// The options with the model's layout and normalisation.
+  [[nodiscard]] indwell::ImageOptions for_input(indwell::ImageOptions options) const {
+    options.layout = channels_last_ ? indwell::Layout::kNhwc : indwell::Layout::kNchw;
+    if (input_.type == indwell::Type::kUint8) return options;
+    const Triple mean = mean_.value_or(usual.mean);
+    const Triple deviation = deviation_.value_or(usual.deviation);
+    options.mean = {mean[0], mean[1], mean[2]};
+    options.scale = {1 / deviation[0], 1 / deviation[1], 1 / deviation[2]};
+    return options;
+  }
+
+  /// The outputs are left on the device. `width` and `height` count where the model leaves its size open.
+  [[nodiscard]] Seen see(const indwell::Stream& stream, const indwell::Image& image, std::int64_t width,
+                         std::int64_t height, const indwell::ImageOptions& options) const {
     indwell::Shape shape = channels_last_ ? indwell::Shape{1, height, width, 3} : indwell::Shape{1, 3, height, width};
     for (std::size_t axis = 1; axis < shape.size(); ++axis) {
       if (input_.shape[axis] > 0) shape[axis] = input_.shape[axis];
     }
-    options.layout = channels_last_ ? indwell::Layout::kNhwc : indwell::Layout::kNchw;
-    if (input_.type != indwell::Type::kUint8) {
-      options.mean = {mean_[0], mean_[1], mean_[2]};
-      options.scale = {1 / deviation_[0], 1 / deviation_[1], 1 / deviation_[2]};
-    }
-    const auto input = indwell::Tensor::allocate(task.stream, input_.type, shape);
-    indwell::image_to_tensor(task.stream, task.picture.image(), input, options);
-    return session_.run(task.stream, {{input_.name, input}}, {""})[0];
+    const auto input = indwell::Tensor::allocate(stream, input_.type, shape);
+    const indwell::Mapping mapping = indwell::image_to_tensor(stream, image, input, for_input(options));
+    const std::size_t rows = channels_last_ ? 1 : 2;
+    return {session_.run(stream, {{input_.name, input}}),
+            mapping,
+            {static_cast<float>(shape[rows + 1]), static_cast<float>(shape[rows])}};
+  }
+
+  /// Where the model leaves its size open, in the picture's proportions: multiples of 32, the longer near `longer`.
+  [[nodiscard]] Seen see(const indwell::Stream& stream, const indwell::Image& image, std::uint32_t longer,
+                         const indwell::ImageOptions& options) const {
+    const double zoom = static_cast<double>(longer) / std::max(image.width(), image.height());
+    const auto side = [&](std::uint32_t pixels) { return std::max(std::lround(pixels * zoom / 32), 1L) * 32; };
+    return see(stream, image, side(image.width()), side(image.height()), options);
   }
 
   [[nodiscard]] bool channels_last() const { return channels_last_; }
 
  private:
   std::filesystem::path path_;
-  std::array<float, 3> mean_{0.485F, 0.456F, 0.406F};  // ImageNet's
-  std::array<float, 3> deviation_{0.229F, 0.224F, 0.225F};
+  std::optional<Triple> mean_;
+  std::optional<Triple> deviation_;
   indwell::Session session_;
   indwell::Port input_;
   bool channels_last_ = false;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <fstream>
 #include <mutex>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -136,37 +137,55 @@ void work_through(std::vector<Entry>& entries, const indwell::Device& device, co
     threads.emplace_back(work, device.create_stream());
 }
 
+/// One name on each line.
+std::vector<std::string> read_names(const std::filesystem::path& path) {
+  std::vector<std::string> names;
+  std::ifstream file(path, std::ios::binary);
+  std::ostringstream contents;
+  contents << file.rdbuf();
+  std::istringstream lines(contents.str());
+  const char line_end = contents.view().find('\n') != std::string_view::npos ? '\n' : '\r';
+  for (std::string line; std::getline(lines, line, line_end);) {
+    if (names.empty() && line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+    if (line.find('\0') != std::string::npos)
+      throw std::runtime_error(path.string() + " is not UTF-8: save it as that");
+    names.push_back(line.substr(0, line.find_last_not_of(" \t\r") + 1));
+  }
+  while (!names.empty() && names.back().empty()) names.pop_back();
+  return names;
+}
+
 void declare(CLI::App& app, const Option& option) {
   CLI::Option* declared = nullptr;
   if (auto* const* path = std::get_if<fs::path*>(&option.value)) {
     declared = app.add_option_function<std::string>(
         option.name, [path = *path](const std::string& text) { *path = text; }, option.help);
+  } else if (auto* const* word = std::get_if<std::string*>(&option.value)) {
+    declared = app.add_option(option.name, **word, option.help);
+  } else if (auto* const* flag = std::get_if<bool*>(&option.value)) {
+    app.add_flag(option.name, **flag, option.help);
+    return;
   } else if (auto* const* count = std::get_if<std::uint32_t*>(&option.value)) {
     declared = app.add_option(option.name, **count, option.help)->check(CLI::Range(1, 16384));
   } else if (auto* const* number = std::get_if<float*>(&option.value)) {
     declared = app.add_option(option.name, **number, option.help);
   } else {
-    declared = app.add_option(option.name, *std::get<std::array<float, 3>*>(option.value), option.help)->delimiter(',');
+    auto* const triple = std::get<std::optional<Triple>*>(option.value);
+    declared = app.add_option_function<Triple>(
+                      option.name, [triple](const Triple& given) { *triple = given; }, option.help)
+                   ->delimiter(',');
   }
   declared->required(option.required)->capture_default_str();
 }
 
-}  // namespace
-
-int run_program(int argc, char** argv, const char* purpose, const std::vector<Option>& options,
-                const std::function<Worker(const indwell::Device&)>& prepare) {
-  CLI::App app(purpose);
-  std::vector<std::string> pictures;
+/// `app` has the program's own arguments.
+int run_on_device(CLI::App& app, int argc, char** argv, const std::vector<Option>& options,
+                  const std::function<bool(const indwell::Device&)>& work) {
   std::string device_name = "auto";
-  std::uint32_t jobs = 0;
   std::uint32_t budget = 0;
-  bool json = false;
-  app.add_option("pictures", pictures, "PNG or JPEG files, or folders of them")->required();
   for (const Option& option : options) declare(app, option);
   app.add_option("--device", device_name, "auto, cpu, cuda or cuda:N")->capture_default_str();
-  app.add_option("--jobs", jobs, "pictures to work on at once (4 on a GPU, 2 on the CPU)")->check(CLI::Range(1, 256));
-  app.add_option("--budget", budget, "the most memory for the models and all jobs together, in MiB");
-  app.add_flag("--json", json, "print a line of JSON for each picture");
+  app.add_option("--budget", budget, "the most memory for the models and all their work together, in MiB");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -177,16 +196,46 @@ int run_program(int argc, char** argv, const char* purpose, const std::vector<Op
     const auto device = indwell::Device::named(device_name, {.budget = std::uint64_t{budget} << 20U});
     fmt::print(stderr, "Running on {}{}\n", device.is_gpu() ? device.info().name : "the CPU",
                device.fallback_reason().empty() ? "" : " (`indwell doctor` says why no GPU is used)");
-    const Worker worker = prepare(device);
-    std::vector<Entry> entries = list_pictures(pictures);
-    work_through(entries, device, worker, jobs != 0 ? jobs : (device.is_gpu() ? 4 : 2), json);
-    if (std::ferror(stdout) != 0) throw std::runtime_error("cannot write to standard output");
-    return std::ranges::all_of(entries, &std::string::empty, &Entry::problem) ? 0 : 1;
+    const bool succeeded = work(device);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw std::runtime_error("cannot write to standard output");
+    return succeeded ? 0 : 1;
   } catch (const std::exception& error) {
     std::istringstream lines(error.what());
     for (std::string line; std::getline(lines, line);) fmt::print(stderr, "{}\n", printable(line));
     return 1;
   }
+}
+
+}  // namespace
+
+int run_main(int argc, char** argv, const char* purpose, const std::vector<Option>& options,
+             const std::function<bool(const indwell::Device&)>& work) {
+  CLI::App app(purpose);
+  return run_on_device(app, argc, argv, options, work);
+}
+
+int run_program(int argc, char** argv, const char* purpose, const std::vector<Option>& options,
+                const std::function<Worker(const indwell::Device&)>& prepare) {
+  CLI::App app(purpose);
+  std::vector<std::string> pictures;
+  std::uint32_t jobs = 0;
+  bool json = false;
+  app.add_option("pictures", pictures, "PNG or JPEG files, or folders of them")->required();
+  app.add_option("--jobs", jobs, "pictures to work on at once (4 on a GPU, 2 on the CPU)")->check(CLI::Range(1, 256));
+  app.add_flag("--json", json, "print a line of JSON for each picture");
+  return run_on_device(app, argc, argv, options, [&](const indwell::Device& device) {
+    const Worker worker = prepare(device);
+    std::vector<Entry> entries = list_pictures(pictures);
+    work_through(entries, device, worker, jobs != 0 ? jobs : (device.is_gpu() ? 4 : 2), json);
+    return std::ranges::all_of(entries, &std::string::empty, &Entry::problem);
+  });
+}
+
+std::vector<std::string> class_names(const fs::path& file, const fs::path& model) {
+  std::vector<std::string> names = read_names(file.empty() ? model.parent_path() / "labels.txt" : file);
+  if (names.empty() && !file.empty()) throw std::runtime_error("cannot read any name from " + file.string());
+  return names;
 }
 
 fs::path save_result(const Task& task, const fs::path& folder) {

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "photo_model.hpp"
@@ -46,10 +45,8 @@ Classes likeliest(const vision::Task& task, const Tensor& scores, int axis) {
 }
 
 Classes segment(const vision::Task& task, const vision::PhotoModel& model, std::uint32_t size, float level) {
-  const double zoom = static_cast<double>(size) / std::max(task.picture.width, task.picture.height);
-  const auto side = [&](std::uint32_t pixels) { return std::max(std::lround(pixels * zoom / 32), 1L) * 32; };
   const Tensor scores =
-      model.run(task, side(task.picture.width), side(task.picture.height), {.filter = indwell::Filter::kAntialiased});
+      model.see(task.stream, task.picture.image(), size, {.filter = indwell::Filter::kAntialiased}).outputs[0];
   indwell::Shape shape = scores.shape();
   if (scores.size() == 0 || shape.size() < 3 || shape.size() > 4) {
     throw std::runtime_error("the model's first output is no map of scores: see `indwell inspect`");

@@ -20,6 +20,8 @@ ONNXRUNTIME_HEADERS = "onnxruntime-cpp ==1.24.2 *_cpu"
 OCR_MODELS = "rapidocr-onnxruntime==1.4.4"
 RAPIDOCR = [OCR_MODELS, "pyclipper==1.4.0", "PyYAML==6.0.5", "shapely==2.2.0", "six==1.17.0", "tqdm==4.70.2"]
 PHOTOS = "scikit-image==0.26.0"
+SELFIE_MODEL = "mediapipe==0.10.14"
+TFLITE_READER = "tflite==2.18.0"
 CUDA_HEADERS = ["nvidia-cuda-runtime==13.0.96", "nvidia-nvtx==13.0.85"]
 CUDA_COMPILER = [
     *CUDA_HEADERS,
@@ -61,6 +63,12 @@ BUILD_PACKAGES = {
     "libvulkan-dev": "/usr/include/vulkan/vulkan.h",
     "glslang-tools": "glslangValidator",
     "libgmock-dev": "/usr/include/gmock/gmock.h",
+}
+# Only for the video examples.
+VIDEO_PACKAGES = {
+    "libavfilter-dev": f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}/libavfilter/avfilter.h",
+    "ffmpeg": "ffmpeg",
+    "fonts-dejavu-core": "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf",
 }
 
 

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from devtool import build, bundle, compat, deps, fuzz, lint, package, suites, windows
+from devtool import build, bundle, compat, deps, fuzz, lint, package, suites, video, windows
 from devtool.shell import BUILD, PYTHON, ROOT, TOOLS, DevError, run
 
 
@@ -43,10 +43,14 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("arguments", nargs="*", metavar="PHOTO", help="your own PNG or JPEG files, or folders")
     command.set_defaults(action=lambda a: demo(a.arguments))
 
+    command = commands.add_parser("demo-video", help="find objects in a video, and remove its background")
+    command.add_argument("videos", nargs="*", metavar="VIDEO", help="your own files")
+    command.set_defaults(action=lambda a: video.demo(a.videos))
+
     command = commands.add_parser("model", help="get a model for the examples from huggingface.co")
     command.add_argument("folder", metavar="FOLDER", help="where to put it")
     command.add_argument("repository", metavar="OWNER/NAME")
-    command.add_argument("files", nargs="*", metavar="FILE", help="files to fetch (none: convert its ResNet to ONNX)")
+    command.add_argument("files", nargs="*", metavar="FILE", help="files to fetch (none: convert a ResNet or DETR)")
     command.set_defaults(action=lambda a: model(a.folder, a.repository, a.files))
 
     command = commands.add_parser("compare-ocr", help="count the ocr example's errors beside RapidOCR's")
@@ -66,7 +70,7 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--onnxruntime", default="", metavar="VERSION", help="test on this release, on the CPU")
     command.set_defaults(action=lambda a: build.test(a.targets, a.preset, a.jobs, a.only, a.filter, a.onnxruntime))
 
-    command = commands.add_parser("test-slow", help="sanitizers, other ONNX Runtime releases, packages and Windows")
+    command = commands.add_parser("test-slow", help="sanitizers, other ONNX Runtime releases, packages and more")
     command.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites.SUITES)} (all)")
     command.set_defaults(action=lambda a: suites.test_slow(a.suites))
 

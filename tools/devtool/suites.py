@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from devtool import build, package, windows
+from devtool import build, package, video, windows
 from devtool.shell import DevError, say
 
 OTHER_ONNXRUNTIMES = ["1.24.1", "1.32.0"]  # the oldest that is supported, and the newest
@@ -27,6 +27,7 @@ SUITES: dict[str, Callable[[], None]] = {
     "tsan": thread_sanitizer,
     "runtimes": other_runtimes,
     "packages": package.test_packages,
+    "video": video.test,
     "windows": windows.test,
 }
 

@@ -1,0 +1,15 @@
+# Only these programs link FFmpeg. They are built when they are named, as `./dev demo-video` does.
+find_package(PkgConfig QUIET)
+if(PkgConfig_FOUND AND NOT CMAKE_CROSSCOMPILING AND NOT INDWELL_SANITIZE)
+  pkg_check_modules(INDWELL_FFMPEG QUIET IMPORTED_TARGET libavformat>=59.27 libavcodec libavfilter libavutil)
+endif()
+if(NOT INDWELL_FFMPEG_FOUND)
+  return()
+endif()
+
+add_library(indwell_video STATIC EXCLUDE_FROM_ALL ffmpeg.cpp reader.cpp video.cpp writer.cpp)
+target_link_libraries(indwell_video PUBLIC indwell_vision_program indwell_cuda PkgConfig::INDWELL_FFMPEG)
+foreach(name detect_video remove_background)
+  add_executable(${name} EXCLUDE_FROM_ALL ${name}.cpp)
+  target_link_libraries(${name} PRIVATE indwell_video)
+endforeach()
