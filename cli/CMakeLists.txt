@@ -3,7 +3,7 @@ list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 # All but main, so that tests link the same objects.
 add_library(indwell_commands STATIC ${sources})
 target_include_directories(indwell_commands INTERFACE .)
-target_link_libraries(indwell_commands PUBLIC indwell_fmt_objects indwell_json PRIVATE indwell)
+target_link_libraries(indwell_commands PUBLIC indwell_fmt_objects indwell_json PRIVATE indwell indwell_protozero)
 
 add_executable(indwell-cli main.cpp)
 target_link_libraries(indwell-cli PRIVATE indwell_commands indwell indwell_cli11)

@@ -17,6 +17,7 @@ struct Options {
   std::string trace;
   std::uint64_t budget = 0;
   double seconds = 1;
+  double tolerance = 1e-2;
   bool json = false;
   bool no_graphs = false;
   bool no_fusion = false;
@@ -28,6 +29,7 @@ int inspect(const Options& options);
 int run(const Options& options);
 int bench(const Options& options);
 int profile(const Options& options);
+int check(const Options& options);
 
 /// The library's JSON, indented and in ASCII, so that no name in it can drive the terminal.
 void print_json(const std::string& json);

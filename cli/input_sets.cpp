@@ -82,6 +82,14 @@ ShapesByName parse_shapes(const std::vector<std::string>& arguments) {
   return shapes;
 }
 
+ShapesByName parse_single_shapes(const std::vector<std::string>& arguments, const char* command) {
+  ShapesByName shapes = parse_shapes(arguments);
+  for (const auto& [name, list] : shapes) {
+    if (list.size() > 1) throw std::invalid_argument(fmt::format("{} takes one --shape for '{}'", command, name));
+  }
+  return shapes;
+}
+
 std::vector<std::vector<indwell::Input>> make_input_sets(const Opened& model, const ShapesByName& shapes,
                                                          const Options& options) {
   const auto ports = model.session.inputs();

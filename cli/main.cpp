@@ -29,8 +29,10 @@ int parse_and_run(int argc, char** argv) {
   auto* run = app.add_subcommand("run", "Run a model once, on .npy files");
   auto* bench = app.add_subcommand("bench", "Time a model, and show the memory that it takes");
   auto* profile = app.add_subcommand("profile", "Time each kernel of a model on the GPU");
-  for (auto* command : {doctor, inspect, bench, profile}) command->add_flag("--json", options.json, "Print JSON");
-  for (auto* command : {inspect, run, bench, profile}) {
+  auto* check = app.add_subcommand("check", "Compare a model's outputs with the CPU's, and find where they part");
+  for (auto* command : {doctor, inspect, bench, profile, check})
+    command->add_flag("--json", options.json, "Print JSON");
+  for (auto* command : {inspect, run, bench, profile, check}) {
     command->add_option("MODEL", options.model, "An .onnx or .ort file")->required();
     command->add_option("--device", options.device, "auto (the default), cpu, cuda or cuda:N")->check(check_device);
     command
@@ -38,7 +40,7 @@ int parse_and_run(int argc, char** argv) {
         ->check(CLI::IsMember({"auto", "engine", "onnxruntime"}).description(""));
     command->add_flag("--no-fusion", options.no_fusion, "Leave everything to ONNX Runtime's own kernels");
   }
-  for (auto* command : {run, bench, profile}) {
+  for (auto* command : {run, bench, profile, check}) {
     command->add_option("--input", options.inputs, "An input's values")
         ->type_name("NAME=FILE.npy")
         ->allow_extra_args(false);
@@ -50,9 +52,12 @@ int parse_and_run(int argc, char** argv) {
   bench->add_option("--shape", options.shapes, "An input's shape. Give a name several to run them in turn")
       ->type_name("NAME=1x3x224x224")
       ->allow_extra_args(false);
-  profile->add_option("--shape", options.shapes, "An input's shape")
-      ->type_name("NAME=1x3x224x224")
-      ->allow_extra_args(false);
+  for (auto* command : {profile, check}) {
+    command->add_option("--shape", options.shapes, "An input's shape")
+        ->type_name("NAME=1x3x224x224")
+        ->allow_extra_args(false);
+  }
+  check->add_option("--tolerance", options.tolerance, "The largest error that passes (0.01)");
   profile->add_option("--trace", options.trace, "Also write a trace that Perfetto opens")->type_name("FILE");
   bench->add_option("--seconds", options.seconds, "How long to measure (1)")->check(CLI::Range(0.0, 86400.0));
   bench->add_flag("--no-graphs", options.no_graphs, "Run plainly, with no CUDA graphs");
@@ -70,6 +75,7 @@ int parse_and_run(int argc, char** argv) {
   if (*run) return cli::run(options);
   if (*bench) return cli::bench(options);
   if (*profile) return cli::profile(options);
+  if (*check) return cli::check(options);
   fmt::print(stderr, "{}", app.help());
   return kWrongUsage;
 }

@@ -14,17 +14,20 @@ struct Opened {
   indwell::Session session;
 };
 
-/// Says so on standard error if `auto` falls back to the CPU.
-inline Opened open_model(const Options& options) {
-  const auto device = indwell::Device::named(options.device, {.budget = options.budget});
+inline indwell::SessionOptions session_options(const Options& options) {
   const auto graphs = options.no_graphs ? indwell::Graphs::kOff : indwell::Graphs::kAuto;
   std::optional<bool> fusion;
   if (options.no_fusion || options.describe_fusion) fusion = !options.no_fusion;
   const auto executor = options.executor == "engine"        ? indwell::Executor::kEngine
                         : options.executor == "onnxruntime" ? indwell::Executor::kOnnxRuntime
                                                             : indwell::Executor::kAuto;
-  const indwell::SessionOptions chosen{.fusion = fusion, .graphs = graphs, .executor = executor};
-  Opened opened{device, device.load(to_path(options.model), chosen)};
+  return {.fusion = fusion, .graphs = graphs, .executor = executor};
+}
+
+/// Says so on standard error if `auto` falls back to the CPU.
+inline Opened open_model(const Options& options) {
+  const auto device = indwell::Device::named(options.device, {.budget = options.budget});
+  Opened opened{device, device.load(to_path(options.model), session_options(options))};
   if (const std::string reason = device.fallback_reason(); !reason.empty()) {
     fmt::print(stderr, "indwell: using the CPU: {}\n", printable(reason));
   }

@@ -5,10 +5,7 @@
 namespace cli {
 
 int profile(const Options& options) {
-  const ShapesByName shapes = parse_shapes(options.shapes);
-  for (const auto& [name, list] : shapes) {
-    if (list.size() > 1) throw std::invalid_argument(fmt::format("profile takes one --shape for '{}'", name));
-  }
+  const ShapesByName shapes = parse_single_shapes(options.shapes, "profile");
   const Opened model = open_model(options);
   const std::string report = model.session.profile(make_input_sets(model, shapes, options).front());
   if (!options.trace.empty()) save(profile_trace(report), to_path(options.trace));
