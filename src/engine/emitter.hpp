@@ -20,7 +20,7 @@
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace iw::cuda::kernels {
-extern const KernelImage attention, conv, gemm, index, norm, pointwise, recurrent, reduce, resample;
+extern const KernelImage attention, conv, gemm, index, norm, pointwise, quantised, recurrent, reduce, resample;
 }
 
 namespace iw::engine {

@@ -148,6 +148,12 @@ class Selector {
       const int if_set = add({{Verb::kKeepIf}, operand(1), a});
       return add({{Verb::kMerge}, if_set, add({{Verb::kKeepUnless}, operand(2), a})});
     }
+    if (term.op == Opcode::kQuantise) {
+      const auto step = number(operand(1));
+      const auto low = number(operand(2));
+      if (!step || !low) return std::nullopt;
+      return unary({.verb = Verb::kQuantise, .low = *low, .high = *low + 255, .step = *step}, a);
+    }
     if (term.op == Opcode::kNeg) return affine(a, {-1});
     const auto verb = verb_of(term.op);
     if (!verb || (term.type == Type::kBool && term.op == Opcode::kAdd)) return std::nullopt;

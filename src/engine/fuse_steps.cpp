@@ -75,6 +75,10 @@ class Fuser {
   }
 
   void run() {
+    // A kernel can then take such a map along with the one that it joined, as in the residual of a quantised network.
+    for (int index = 0; index < std::ssize(steps_); ++index) {
+      if (widens_a_kernels_input(steps_[index])) grow(index, /*to_second_source=*/true);
+    }
     // Kernels with real work choose first, since a map that has grown may no longer fit their epilogue.
     for (const bool maps : {false, true}) {
       for (int index = 0; index < std::ssize(steps_); ++index) {
@@ -100,7 +104,14 @@ class Fuser {
            readers_[step.outputs[0].buffer].size() > 1;
   }
 
-  void grow(int first) {
+  [[nodiscard]] bool widens_a_kernels_input(const Step& step) const {
+    const auto is_kernel = [&](int reader) { return steps_[reader].form != &kMapForm; };
+    return step.form == &kMapForm && step.sources.size() == 1 &&
+           bytes_of(step.sources[0].type) < bytes_of(step.outputs[0].type) &&
+           std::ranges::any_of(readers_[step.sources[0].buffer], is_kernel);
+  }
+
+  void grow(int first, bool to_second_source = false) {
     if (is_shared_table(steps_[first])) return;
     const Access& own = steps_[first].outputs[0];
     Chain chain{
@@ -112,7 +123,9 @@ class Fuser {
       if (more.size() > kernels::kMostInstructions) break;
       waiting.insert(more.begin(), more.end());
       if (waiting.empty() || !take(chain, waiting.extract(waiting.begin()).value())) break;
-      if (waiting.empty() && is_runnable(chain.step)) best = chain;
+      const bool ends = to_second_source && chain.step.sources.size() > 1;
+      if (waiting.empty() && ends == to_second_source && is_runnable(chain.step)) best = chain;
+      if (ends) break;
     }
     if (!best) return;
     const int place = best->members.back();

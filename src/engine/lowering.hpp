@@ -99,6 +99,8 @@ void lower(Lowering& to, const Node& node, const ir::GridSample& op);
 void lower(Lowering& to, const Node& node, const ir::RoiAlign& op);
 void lower(Lowering& to, const Node& node, const ir::Fourier& op);
 void lower(Lowering& to, const Node& node, const ir::Recurrent& op);    // recurrent.cpp
+void lower(Lowering& to, const Node& node, const ir::DynamicQuantise& op);  // quantised.cpp
+void lower(Lowering& to, const Node& node, const ir::QuantisedLinear& op);
 // clang-format on
 
 // These take the node only if one of their kernels suits it. They are in windows.cpp.

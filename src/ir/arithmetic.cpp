@@ -71,6 +71,7 @@ Ref map(Opcode op, Ref a, Ref b, Ref c) {
 }
 
 Ref cast(Ref x, Type type) {
+  if (x->as_floats != nullptr && type == Type::kFloat) return x->as_floats;
   return x.type() == type ? x : elementwise(Opcode::kCast, {x}, type);
 }
 

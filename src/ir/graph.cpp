@@ -235,7 +235,10 @@ void Graph::rewrite(const std::function<Ref(const Node&)>& rule) {
 
 void Graph::sweep() {
   nodes_by_key_.clear();
-  for (Value& value : values_) value.readers = 0;
+  for (Value& value : values_) {
+    value.readers = 0;
+    value.as_floats = nullptr;
+  }
   for (const Ref output : outputs) ++output->readers;
   for (Node*& node : std::views::reverse(nodes)) {
     const auto is_read = [](Ref output) { return output->readers > 0; };
@@ -274,9 +277,10 @@ std::string find_inconsistency(const Graph& graph) {
 
 std::string dump(const Graph& graph) {
   constexpr std::array<const char*, std::variant_size_v<Op>> kNames{
-      "Reshape",   "Expand", "Transpose",  "Slice",     "Concat",    "Elementwise", "Generate", "Pad",    "Index",
-      "Reduce",    "Scan",   "Sort",       "Normalise", "GroupNorm", "Conv",        "Pool",     "Linear", "MatMul",
-      "Attention", "Resize", "GridSample", "RoiAlign",  "Fourier",   "Recurrent",   "Suppress", "Choose", "ReadBack"};
+      "Reshape",  "Expand", "Transpose", "Slice",      "Concat",          "Elementwise",    "Generate", "Pad",
+      "Index",    "Reduce", "Scan",      "Sort",       "Normalise",       "GroupNorm",      "Conv",     "Pool",
+      "Linear",   "MatMul", "Attention", "Resize",     "GridSample",      "RoiAlign",       "Fourier",  "Recurrent",
+      "Suppress", "Choose", "ReadBack",  "Dequantise", "DynamicQuantise", "QuantisedLinear"};
   std::string text;
   for (const Node* node : graph.nodes) {
     for (const Ref output : node->outputs)

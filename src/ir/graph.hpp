@@ -39,6 +39,10 @@ struct Value {
   Dims read_back{};  // its elements, for the nodes after a `ReadBack` of it
   int readers = 0;   // outputs count too
   Value* replacement = nullptr;
+
+  // While importing, of quantised integers.
+  Value* as_floats = nullptr;  // the same numbers, made with less work than a cast of these
+  bool has_four_bits = false;  // each in a byte of its own
 };
 
 /// A value, or none.

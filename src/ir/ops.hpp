@@ -142,6 +142,46 @@ struct Linear {
   IW_FIELDS(Linear, );
 };
 
+/// (levels - zero) scale. The inputs are the levels, the scale, and perhaps floats: the zero. Each of the last two is a
+/// scalar, a vector along `axis`, or with a `block` the levels' shape but for that axis. The first pass removes these.
+struct Dequantise {
+  int axis = 0;
+  i64 block = 0;
+  /// That the levels and the zero need. It is 32 if they may not be integers.
+  int bits = 8;
+  /// The scales are known to be far from 0 and from overflow.
+  bool ordinary = false;
+  IW_FIELDS(Dequantise, axis, block, bits, ordinary);
+};
+
+/// Of floats, as ONNX's DynamicQuantizeLinear: the levels, the scale and the zero.
+struct DynamicQuantise {
+  IW_FIELDS(DynamicQuantise, );
+};
+
+/// A `Linear` whose matrix stays quantised. Rows of uint8 are multiplied as integers, and may give int32.
+/// See `kernels::QuantisedArguments`.
+struct QuantisedLinear {
+  /// Those from `kLevels` to `kColumnSums` have the columns as their last axis. Only the first two are required.
+  enum Input : std::uint8_t {
+    kRows,
+    kLevels,
+    kBias,
+    kColumnScales,
+    kBlockScales,
+    kZeros,
+    kColumnSums,
+    kInputScale,
+    kInputZero,
+    kInputs
+  };
+
+  int bits = 8;
+  i64 block = 0;  // or 0 for the whole depth
+  int zero = 0;   // where there are no `kZeros`
+  IW_FIELDS(QuantisedLinear, bits, block, zero);
+};
+
 /// Two batches of matrices, with the same leading dimensions.
 struct MatMul {
   IW_FIELDS(MatMul, );
@@ -237,7 +277,7 @@ struct ReadBack {
 
 using Op = std::variant<Reshape, Expand, Transpose, Slice, Concat, Elementwise, Generate, Pad, Index, Reduce, Scan,
                         Sort, Normalise, GroupNorm, Conv, Pool, Linear, MatMul, Attention, Resize, GridSample, RoiAlign,
-                        Fourier, Recurrent, Suppress, Choose, ReadBack>;
+                        Fourier, Recurrent, Suppress, Choose, ReadBack, Dequantise, DynamicQuantise, QuantisedLinear>;
 
 inline bool is_view(const Op& op) {
   return std::holds_alternative<Reshape>(op) || std::holds_alternative<Expand>(op) ||

@@ -102,5 +102,7 @@ Model read_model(const model::Source& source);
 
 /// Whether the engine has that element type.
 bool is_covered_type(std::int64_t type);
+/// int4 and uint4, which the engine has only as weights of the operators of quantisation.
+bool has_four_bits(std::int64_t type);
 
 }  // namespace iw::onnx

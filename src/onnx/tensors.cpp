@@ -34,6 +34,10 @@ bool is_covered_type(std::int64_t type) {
          type == INDWELL_TYPE_BFLOAT16;
 }
 
+bool has_four_bits(std::int64_t type) {
+  return type == INDWELL_TYPE_INT4 || type == INDWELL_TYPE_UINT4;
+}
+
 void append_integers(const Field& field, std::vector<std::int64_t>& to) {
   if (field.bytes.data() == nullptr) to.push_back(static_cast<std::int64_t>(field.integer));
   const char* const end = field.bytes.data() + field.bytes.size();
@@ -70,7 +74,7 @@ Tensor read_tensor(std::string_view message, const std::function<std::string_vie
     }
   });
   if (!ir::is_possible(tensor.dims)) ir::invalid("tensor '{}' has the shape {}", tensor.name, to_text(tensor.dims));
-  if (!is_covered_type(tensor.type)) return tensor;
+  if (!is_covered_type(tensor.type) && !has_four_bits(tensor.type)) return tensor;
 
   const std::uint64_t size = byte_size(tensor.type, tensor.dims);
   ir::Constant& constant = *(tensor.constant = std::make_shared<ir::Constant>());
@@ -82,7 +86,7 @@ Tensor read_tensor(std::string_view message, const std::function<std::string_vie
   } else if (raw) {
     constant.bytes = *raw;
   } else {
-    const int width = bytes_of(static_cast<ir::Type>(tensor.type));
+    const int width = has_four_bits(tensor.type) ? 1 : bytes_of(static_cast<ir::Type>(tensor.type));
     for (const std::int64_t& integer : integers) reals.append(reinterpret_cast<const char*>(&integer), width);
     constant.own(std::move(reals));
   }

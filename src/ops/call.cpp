@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/element_type.hpp"
+#include "ops/levels.hpp"
 
 namespace iw::ops {
 
@@ -144,6 +145,7 @@ Type checked_type(i64 type) {
 
 Ref import_tensor(Graph& graph, const onnx::Tensor& tensor) {
   if (tensor.type == 0) uncovered("the engine has no sparse tensors");
+  if (onnx::has_four_bits(tensor.type)) return import_four_bits(graph, tensor);
   return graph.add_constant({checked_type(tensor.type), {tensor.dims.begin(), tensor.dims.end()}}, tensor.constant,
                             tensor.identity);
 }

@@ -18,6 +18,11 @@ class Call {
        i64 version)
       : graph(into), inputs(std::move(given)), opset(version), node_(node), attributes_(std::move(attributes)) {}
 
+  /// This node with other inputs, for another operator's import.
+  [[nodiscard]] Call with(std::vector<Ref> given, i64 version) const {
+    return {graph, node_, attributes_, std::move(given), version};
+  }
+
   [[nodiscard]] bool has_input(std::size_t index) const { return index < inputs.size() && inputs[index]; }
   [[nodiscard]] Ref optional(std::size_t index) const { return has_input(index) ? inputs[index] : Ref(); }
   [[nodiscard]] Ref input(std::size_t index) const;
@@ -106,6 +111,8 @@ Family elementwise_operators();
 Family index_operators();
 Family matrix_operators();
 Family norm_operators();
+Family quantisation_operators();
+Family quantised_operators();
 Family random_operators();
 Family recurrent_operators();
 Family reduction_operators();

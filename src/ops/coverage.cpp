@@ -15,8 +15,8 @@ const std::unordered_map<std::string_view, const Operator*>& operators() {
     auto* made = new std::unordered_map<std::string_view, const Operator*>;
     for (const Family family :
          {attention_operators(), convolution_operators(), elementwise_operators(), index_operators(),
-          matrix_operators(), norm_operators(), random_operators(), recurrent_operators(), reduction_operators(),
-          resample_operators(), shape_operators(), signal_operators()}) {
+          matrix_operators(), norm_operators(), quantisation_operators(), quantised_operators(), random_operators(),
+          recurrent_operators(), reduction_operators(), resample_operators(), shape_operators(), signal_operators()}) {
       for (const Operator& op : family) made->emplace(op.name, &op);
     }
     return made;
@@ -50,6 +50,10 @@ std::optional<i64> type_in(const onnx::Attribute& attribute) {
   if (attribute.tensor) return attribute.tensor->type;
   const bool names_type = attribute.name == "to" || attribute.name == "dtype" || attribute.name == "output_datatype";
   return names_type && !attribute.integers.empty() ? std::optional(attribute.integers.front()) : std::nullopt;
+}
+
+bool takes_four_bits(const onnx::Node& node) {
+  return node.type == "QuantizeLinear" || node.type == "DequantizeLinear" || node.type == "GatherBlockQuantized";
 }
 
 class Judge {
@@ -177,15 +181,16 @@ std::string obstacle_in(const onnx::Model& model, const onnx::Node& node) {
 
 std::vector<Uncovered> find_uncovered(const onnx::Model& model) {
   std::vector<Uncovered> found;
-  std::unordered_map<std::string_view, std::string> strange;  // weights
+  std::unordered_map<std::string_view, std::int32_t> strange;  // weights, with their types
   for (const onnx::Tensor& tensor : model.graph.initializers) {
-    if (!tensor.constant) strange[tensor.name] = type_obstacle(tensor.type);
+    if (!onnx::is_covered_type(tensor.type)) strange[tensor.name] = tensor.type;
   }
   Judge judge(model);
   for (const onnx::Node& node : model.graph.nodes) {
     std::string reason = judge.obstacle(node);
     for (const std::string& input : node.inputs) {
-      if (reason.empty() && strange.contains(input)) reason = strange[input];
+      if (reason.empty() && strange.contains(input) && !(onnx::has_four_bits(strange[input]) && takes_four_bits(node)))
+        reason = type_obstacle(strange[input]);
     }
     if (!reason.empty()) found.push_back({origin_of(node).identifier(), node.type, std::move(reason)});
   }

@@ -173,10 +173,36 @@ class Match {
 Ref projection_behind(Ref x) {
   while (x->producer != nullptr && x->readers == 1 && (is_view(x->producer->op) || x.made_by<Concat>()))
     x = x->producer->inputs.back();
-  const bool movable =
-      x.made_by<Linear>() && x->producer->when == 1 && (!x.input(2) || x.input(2)->fixed) && x.input(1)->fixed;
+  const bool movable = (x.made_by<Linear>() || x.made_by<QuantisedLinear>()) && x->producer->when == 1 &&
+                       (!x.input(2) || x.input(2)->fixed) && x.input(1)->fixed;
   // Each part of a merged product must begin a chunk.
   return movable && x.dim(-1).value() * bytes_of(x.type()) % kernels::kChunkBytes == 0 ? x : Ref();
+}
+
+// A `Linear` has the first of a `QuantisedLinear`'s inputs.
+bool has_columns(std::size_t input) {
+  return input >= QuantisedLinear::kLevels && input <= QuantisedLinear::kColumnSums;
+}
+
+/// Whether two products differ only in their columns.
+bool can_merge(Ref a, Ref b) {
+  for (std::size_t i = 0; i < QuantisedLinear::kInputs; ++i) {
+    const bool alike = has_columns(i) ? !a.input(i) == !b.input(i) : a.input(i) == b.input(i);
+    if (!alike && i != QuantisedLinear::kBias) return false;
+  }
+  return a->producer->op == b->producer->op && a.type() == b.type();
+}
+
+std::vector<Ref> merged_inputs(const std::vector<Ref>& members, std::vector<Ref> inputs) {
+  inputs.resize(std::max<std::size_t>(inputs.size(), QuantisedLinear::kBias + 1));
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!has_columns(i) || (!inputs[i] && i != QuantisedLinear::kBias)) continue;
+    std::vector<Ref> parts;
+    for (const Ref member : members)
+      parts.push_back(member.input(i) ? member.input(i) : filled(member.graph(), Type::kFloat, 0, {member.dim(-1)}));
+    inputs[i] = concat(parts, parts.front().rank() - 1);
+  }
+  return inputs;
 }
 
 }  // namespace
@@ -209,6 +235,7 @@ void merge_projections(Graph& graph, const Options& /*options*/) {
       const Ref member = projection_behind(node->inputs[i]);
       if (!member || groups.contains(member->producer)) continue;
       Siblings& siblings = by_input[member.input(0)->id];
+      if (!siblings.members.empty() && !can_merge(siblings.members.front(), member)) continue;
       siblings.members.push_back(member);
       groups[member->producer] = {&siblings, std::exchange(siblings.width, siblings.width + member.dim(-1))};
     }
@@ -219,15 +246,10 @@ void merge_projections(Graph& graph, const Options& /*options*/) {
     Siblings& siblings = *found->second.siblings;
     const Ref x = node.inputs[0];
     if (!siblings.merged) {
-      std::vector<Ref> weights;
-      std::vector<Ref> biases;
-      for (const Ref member : siblings.members) {
-        weights.push_back(member.input(1));
-        biases.push_back(member.input(2) ? member.input(2) : filled(graph, Type::kFloat, 0, {member.dim(-1)}));
-      }
       Dims dims = node.outputs.front().dims();
       dims.back() = siblings.width;
-      siblings.merged = graph.add(Linear{}, {x, concat(weights, 1), concat(biases, 0)}, x.type(), dims);
+      siblings.merged =
+          graph.add(node.op, merged_inputs(siblings.members, node.inputs), node.outputs.front().type(), dims);
     }
     return slice(siblings.merged, x.rank() - 1, found->second.first_column, node.outputs.front().dim(-1));
   });

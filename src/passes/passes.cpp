@@ -13,6 +13,7 @@ struct Pass {
 };
 
 constexpr auto kPasses = std::to_array<Pass>({
+    {"use_quantised_forms", use_quantised_forms},
     {"drop_idle_work", drop_idle_work},
     {"fuse_norms", fuse_norms},
     {"fuse_attention", fuse_attention},  // before its scales are folded away
@@ -23,7 +24,8 @@ constexpr auto kPasses = std::to_array<Pass>({
 
 bool is_discontinuous(Opcode op, Type result) {
   return is_comparison(op) || (op >= Opcode::kSign && op <= Opcode::kRound) || op == Opcode::kMod ||
-         op == Opcode::kRemainder || op == Opcode::kBitCast || (op == Opcode::kCast && !is_real(result));
+         op == Opcode::kRemainder || op == Opcode::kQuantise || op == Opcode::kBitCast ||
+         (op == Opcode::kCast && !is_real(result));
 }
 
 /// x, if the parts from `first` on are all of it in order. Moves `first` past them.

@@ -19,6 +19,7 @@ struct Options {
 
 void optimise(Graph& graph, const Options& options);
 
+void use_quantised_forms(Graph& graph, const Options& options);
 void drop_idle_work(Graph& graph, const Options& options);
 void fuse_norms(Graph& graph, const Options& options);
 void fuse_attention(Graph& graph, const Options& options);

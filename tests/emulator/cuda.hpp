@@ -91,6 +91,17 @@ inline float2 __half22float2(__half2 pair) {
 inline __half2 __floats2half2_rn(float x, float y) {
   return {__float2half_rn(x), __float2half_rn(y)};
 }
+inline __half2 __hsub2(__half2 a, __half2 b) {
+  return __floats2half2_rn(__half2float(a.x) - __half2float(b.x), __half2float(a.y) - __half2float(b.y));
+}
+inline __half2 __hmul2(__half2 a, __half2 b) {
+  return __floats2half2_rn(__half2float(a.x) * __half2float(b.x), __half2float(a.y) * __half2float(b.y));
+}
+inline u32 __byte_perm(u32 low, u32 high, u32 selector) {
+  u32 chosen = 0;
+  for (u32 i = 0; i < 4; ++i) chosen |= ((u64{high} << 32U | low) >> 8 * (selector >> 4 * i & 7U) & 0xFFU) << 8 * i;
+  return chosen;
+}
 inline void __syncthreads() {
   emulator::synchronise_block(false);
 }
@@ -109,7 +120,7 @@ inline float __shfl_xor_sync(unsigned /*lanes*/, float value, u32 mask) {
   return same_bits<float>(emulator::exchange_in_warp({{same_bits<u32>(value)}})[(threadIdx.x % 32) ^ mask].words[0]);
 }
 
-// These two follow the layouts of fragments in NVIDIA's PTX manual.
+// These three follow the layouts of fragments in NVIDIA's PTX manual.
 template <bool kTransposed = false>
 void load_matrices(u32 (&to)[4], const char* from) {
   const emulator::Offer* const lanes = emulator::exchange_in_warp({.address = from});
@@ -140,6 +151,19 @@ void warp_multiply(float* sums, const u32 (&a)[4], u32 b0, u32 b1) {
       } else {
         sums[i] += same_bits<float>(left) * same_bits<float>(right);
       }
+    }
+  }
+}
+
+inline void warp_multiply_bytes(u32* sums, const u32 (&a)[4], u32 b0, u32 b1) {
+  const emulator::Offer* const lanes = emulator::exchange_in_warp({{a[0], a[1], a[2], a[3], b0, b1}});
+  for (u32 i = 0; i < 4; ++i) {
+    const emulator::Offer* const row = lanes + threadIdx.x % 32 / 4 * 4;
+    const emulator::Offer* const column = lanes + (threadIdx.x % 4 * 2 + i % 2) * 4;
+    for (u32 k = 0; k < 32; ++k) {
+      const auto left = static_cast<u8>(row[k / 4 % 4].words[k / 16 * 2 + i / 2] >> k % 4 * 8);
+      const auto right = static_cast<std::int8_t>(column[k / 4 % 4].words[4 + k / 16] >> k % 4 * 8);
+      sums[i] += left * right;
     }
   }
 }

@@ -27,10 +27,12 @@ CONTEXT_LOST = 15
 TIMED_OUT = 124
 RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial", "Dropout")
 # With onnx 1.21. Raise it when the engine gains an operator.
-LEAST_COVERED = 1298
+LEAST_COVERED = 1327
 ALIGNS_TO_FRACTION = "its data aligns to a fractional length, unlike the specification's text, ONNX Runtime and PyTorch"
 DRAWS = "its data holds NumPy's random numbers"
+WRAPS = "its data wraps around, where the specification and ONNX Runtime saturate"
 ENGINE_EXCEPTIONS = {
+    **{f"test_qlinearmatmul_{rank}D_int8_float{bits}": WRAPS for rank in (2, 3) for bits in (16, 32)},
     "test_resize_downsample_scales_cubic_align_corners": ALIGNS_TO_FRACTION,
     "test_resize_downsample_scales_linear_align_corners": ALIGNS_TO_FRACTION,
     "test_maxunpool_export_with_output_shape": "its indices ignore the output's shape, unlike ONNX Runtime's",

@@ -138,6 +138,12 @@ IW_DEVICE float quick_tanh(float x) {
   return square < 0.06F ? near_zero : 1.0F - __fdividef(2.0F, 1.0F + __expf(2.0F * x));
 }
 
+/// A product with the inverse alone would miss ties, so its remainder corrects it. NaN gives `low`.
+IW_DEVICE float quantised(float x, float step, float inverse, float low, float high) {
+  const float guess = fminf(fmaxf(x * inverse, low), high);
+  return rintf(fminf(fmaxf(fmaf(fmaf(-guess, step, x), inverse, guess), low), high));
+}
+
 template <bool kAll, int kCount>
 IW_DEVICE void apply_unary(const Action& action, float4 (&v)[kCount]) {
   const Verb verb = action.verb;
@@ -151,6 +157,11 @@ IW_DEVICE void apply_unary(const Action& action, float4 (&v)[kCount]) {
   if (verb == Verb::kTanh) return transform(v, quick_tanh);
   if (verb == Verb::kExp) return transform(v, [](float x) { return expf(x); });
   if (verb == Verb::kSquare) return transform(v, [](float x) { return x * x; });
+  if (verb == Verb::kQuantise) {
+    const float step = action.step;
+    return transform(v,
+                     [=, inverse = __fdividef(1.0F, step)](float x) { return quantised(x, step, inverse, low, high); });
+  }
   if constexpr (kAll) {
     if (verb == Verb::kAbs) return transform(v, [](float x) { return fabsf(x); });
     if (verb == Verb::kSqrt) return transform(v, [](float x) { return sqrtf(x); });

@@ -15,7 +15,7 @@ constexpr int kMapTemporaries = 2;
 // clang-format off
 /// Those from `kLoad` on have an operand. An epilogue has only the first half of each kind.
 enum class Verb : u8 {
-  kNone, kClamp, kLeaky, kSigmoid, kTanh, kErf, kExp, kSquare, kToHalf,
+  kNone, kClamp, kLeaky, kSigmoid, kTanh, kErf, kExp, kSquare, kQuantise, kToHalf,
   kAbs, kSqrt, kLog, kSoftplus, kFloor, kCeil, kRound, kSin, kCos,
   kLoad, kAdd, kSub, kSubFrom, kMul, kPRelu,
   kDiv, kDivInto, kMax, kMin, kPow, kEqual, kLess, kGreater, kLessOrEqual, kGreaterOrEqual,
@@ -50,6 +50,7 @@ struct Action {
   Affine after;
   float low = 0;  // a clamp's bound, a slope, or the immediate
   float high = 0;
+  float step = 1;  // what `kQuantise` divides by, before it rounds and clamps
 };
 
 /// Whether an action is its verb and nothing more.

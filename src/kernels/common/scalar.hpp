@@ -35,6 +35,7 @@ enum class Type : u8 {
 // clang-format off
 enum class Opcode : u8 {
   kConstant, kCast, kBitCast, kWhere,
+  kQuantise,  // of floats: a / b to the nearest integer, held from c to c + 255. NaN gives c
   kAdd, kSub, kMul, kDiv, kPow, kMin, kMax, kMod, kRemainder, kPRelu,
   kEqual, kLess, kLessOrEqual, kAnd, kOr, kXor, kShiftLeft, kShiftRight,
   kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSqrt, kExp, kExpm1, kLog, kSoftplus, kSigmoid, kTanh, kErf,
@@ -249,6 +250,8 @@ IW_SHARED Scalar apply_or_compare(Opcode op, Real a, Real b) {
 /// `from` is the type of `a`, and `to` the result's. Narrow reals are left as floats, except by a cast.
 IW_SHARED Scalar apply(Opcode op, Type from, Type to, Scalar a, Scalar b, Scalar c) {
   if (op == Opcode::kWhere) return a != 0 ? b : c;
+  if (op == Opcode::kQuantise)
+    return scalar_of(fminf(fmaxf(rintf(as_float(a) / as_float(b)), as_float(c)), as_float(c) + 255));
   if (op == Opcode::kCast) return cast(a, from, to);
   if (op == Opcode::kBitCast) return unpacked(packed(a, from), to);
   if (from == Type::kDouble) return apply_or_compare(op, as_double(a), as_double(b));

@@ -8,7 +8,7 @@ namespace iw::kernels {
 constexpr int kMapThreads = 128;
 constexpr int kMapRun = 4;
 constexpr int kMostMapAxes = 6;
-constexpr int kMostInstructions = 24;
+constexpr int kMostInstructions = 48;
 constexpr int kMostLiterals = 64;
 
 /// The first axis is the fastest, and counts vectors. Axis `rest` may count more of them, so that a warp can take a

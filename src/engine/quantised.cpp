@@ -1,0 +1,193 @@
+// Products whose weights stay quantised on the device, and the quantising of their inputs.
+
+#include "engine/emitter.hpp"
+#include "engine/lowering.hpp"
+#include "kernels/quantised/list.hpp"
+
+namespace iw::engine {
+namespace {
+
+using namespace kernels;  // NOLINT(google-build-using-namespace)
+using Linear = ir::QuantisedLinear;
+
+IW_MODULE(quantised, IW_QUANTISED_KERNELS, false);
+
+i64 packed_steps(i64 depth) {
+  return divide_up<i64>(depth, i64{kMostBatchSteps} * kStepDepth) * kMostBatchSteps;
+}
+
+i64 packed_strips(i64 columns) {
+  return divide_up<i64>(columns, i64{kMostTileStrips} * kStripColumns) * kMostTileStrips;
+}
+
+template <bool kForIntegers>
+void emit_packed_levels(Emitter& emitter) {
+  const Tensor levels = emitter.input(0);
+  const PackLevelsArguments a{.levels = levels.as<u8>(),
+                              .packed = emitter.output().as<u32>(),
+                              .words = emitter.output().count(),
+                              .strides = {levels.strides[0], levels.strides[1]},
+                              .depth = static_cast<u32>(levels.dims[0]),
+                              .columns = static_cast<u32>(levels.dims[1]),
+                              .steps = static_cast<u32>(packed_steps(levels.dims[0])),
+                              .bits = static_cast<u32>(emitter.op<Linear>().bits),
+                              .for_integers = kForIntegers};
+  emitter.launch(kModule, Kernel::pack_levels, striding(a.words), a);
+}
+
+struct WarpTile {
+  Kernel kernel;
+  u32 rows;
+  u32 columns;
+  u32 most_warps;
+
+  [[nodiscard]] double count(const QuantisedArguments& a) const {
+    return 1.0 * divide_up(a.rows, rows) * divide_up(a.columns, columns);
+  }
+};
+
+/// Wide tiles read each operand less often, and are chosen once there are enough of them to occupy the GPU.
+WarpTile choose_tile(const QuantisedArguments& a, Type type, const Emitter& emitter) {
+  constexpr u32 kWarps = kBlockThreads / 32;
+  if (type == Type::kFloat && (a.rows <= kPlainTileRows || emitter.math(type) == Math::kFloat))
+    return {Kernel::levels_plain, kPlainTileRows, kStripColumns, kWarps};
+  const Kernel narrow = type == Type::kUint8  ? Kernel::integers
+                        : type == Type::kHalf ? Kernel::levels_f16
+                                              : Kernel::levels_tf32;
+  const WarpTile wide{variant(narrow, 1), 32, kMostTileStrips * kStripColumns, kWideTileThreads / 32};
+  const bool fills =
+      a.rows > 16 && a.columns > wide.columns / 2 && 3 * wide.count(a) >= 2 * emitter.limits().multiprocessors;
+  return fills ? wide : WarpTile{narrow, 16, kStripColumns, kWarps};
+}
+
+void emit_quantised_product(Emitter& emitter) {
+  const auto& op = emitter.op<Linear>();
+  const Tensor x = emitter.input(Linear::kRows);
+  const Tensor y = emitter.output();
+  QuantisedArguments a{.input = x.data,
+                       .weights = emitter.input(Linear::kLevels).data,
+                       .bias = emitter.input(Linear::kBias).as<float>(),
+                       .column_scales = emitter.input(Linear::kColumnScales).as<float>(),
+                       .block_scales = emitter.input(Linear::kBlockScales).data,
+                       .zeros = emitter.input(Linear::kZeros).as<u8>(),
+                       .column_sums = emitter.input(Linear::kColumnSums).as<u32>(),
+                       .input_scale = emitter.input(Linear::kInputScale).as<float>(),
+                       .input_zero = emitter.input(Linear::kInputZero).as<u8>(),
+                       .rows = counted(static_cast<double>(y.dims[0] * y.dims[1] * y.dims[2])),
+                       .depth = static_cast<u32>(x.dims[3]),
+                       .columns = static_cast<u32>(y.dims[3]),
+                       .pitch = pitch_in(x),
+                       .steps = static_cast<u32>(packed_steps(x.dims[3])),
+                       .bits = static_cast<u32>(op.bits),
+                       .zero = static_cast<u32>(op.zero),
+                       .block = divisor(op.block != 0 ? op.block : x.dims[3]),
+                       .width = divisor(y.dims[2]),
+                       .height = divisor(y.dims[1])};
+  if (emitter.step.form->has_epilogue) {
+    a.epilogue = emitter.epilogue();
+  } else {
+    a.exact_sums = y.as<u32>();
+  }
+
+  // Warps share a tile's depth until each multiprocessor has enough of them to hide the latency of memory.
+  constexpr double kWantedWarps = 12;
+  const WarpTile tile = choose_tile(a, x.type, emitter);
+  u32 splits = 1;
+  while (splits < std::min(tile.most_warps, a.steps / kMostBatchSteps) &&
+         tile.count(a) * splits < kWantedWarps * emitter.limits().multiprocessors) {
+    splits *= 2;
+  }
+  a.splits = divisor(splits);
+  a.neighbours = divisor(x.type == Type::kUint8 ? divide_up(a.rows, tile.rows) : divide_up(a.columns, tile.columns));
+  const u32 warps = std::max<u32>(splits, kWideTileThreads / 32);
+  const u32 shared_bytes = warps * std::min(tile.rows, 16U) * (tile.columns + kTileSkew) * sizeof(float);
+  emitter.count_flops(2.0 * a.rows * a.columns * a.depth);
+  emitter.launch(kModule, tile.kernel,
+                 {{divide_up(counted(tile.count(a) * splits), warps)}, {32 * warps}, shared_bytes}, a);
+}
+
+void emit_dynamic_quantise(Emitter& emitter) {
+  // Up to this many, each block finds the range for itself sooner than another launch would.
+  constexpr i64 kMostSamples = 32 << 10;
+  const Tensor x = emitter.input(0);
+  const bool aligned = reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0;
+  const Floats input{x.as<float>(), x.count(), aligned ? x.count() / 4 : 0};
+  DynamicQuantiseArguments a{input, input, emitter.output(0).as<u8>(), emitter.output(1).as<float>(),
+                             emitter.output(2).as<u8>()};
+  const auto blocks = static_cast<u32>(std::clamp<i64>(divide_up<i64>(input.count, i64{4} * kRangeThreads), 1,
+                                                       i64{2} * emitter.limits().multiprocessors));
+  const cuda::LaunchShape shape{{blocks}, {kRangeThreads}, kRangeThreads / 32 * 2 * sizeof(float)};
+  if (input.count > kMostSamples) {
+    auto* const bounds = reinterpret_cast<float*>(emitter.workspace(u64{blocks} * 2 * sizeof(float)));
+    emitter.launch(kModule, Kernel::find_ranges, shape, RangeArguments{input, bounds});
+    a.samples = {bounds, i64{2} * blocks, 0};
+  }
+  emitter.launch(kModule, Kernel::quantise_by_range, shape, a);
+}
+
+constexpr Form kLevelsPackForm{"weight packing", &kModule, emit_packed_levels<false>};
+constexpr Form kIntegersPackForm{"weight packing", &kModule, emit_packed_levels<true>};
+constexpr Form kLevelsForm{"product with quantised weights", &kModule, emit_quantised_product, true};
+constexpr Form kIntegersForm{"product of integers", &kModule, emit_quantised_product, true};
+constexpr Form kExactSumsForm{"product of integers", &kModule, emit_quantised_product};
+constexpr Form kDynamicForm{"dynamic quantisation", &kModule, emit_dynamic_quantise};
+
+Access packed_levels(Lowering& to, const Linear& op, Ref matrix, bool for_integers) {
+  const i64 steps = packed_steps(matrix.dim(0).value());
+  const i64 strips = packed_strips(matrix.dim(1).value());
+  if (matrix.count().most() >= 0x1p34 || std::max(steps, strips) >= (1 << 24))
+    ir::uncovered("weights of shape {} are too large for the engine", ir::to_text(matrix.dims()));
+  Access levels = to.read(matrix);
+  levels.dims = matrix.dims();
+  const u64 name = ir::mixed(op.bits, for_integers ? 3 : 4);
+  return to.once(levels, name, [&] {
+    const i64 words = strips * steps * kStripColumns * kStepDepth * op.bits / 32;
+    Access made = to.allocate(Type::kUint32, {words}, {0}, false, to.derived_key(levels, name));
+    to.add({for_integers ? &kIntegersPackForm : &kLevelsPackForm, op, {levels}, {made}});
+    return made;
+  });
+}
+
+}  // namespace
+
+void lower(Lowering& to, const Node& node, const ir::QuantisedLinear& op) {
+  const Ref result = node.outputs[0];
+  const bool exact = result.type() == Type::kInt32;
+  Access x = to.read(node.inputs[Linear::kRows]);
+  x.dims.back() = node.inputs[Linear::kLevels].dim(0);
+  const bool integers = x.type == Type::kUint8;
+  // The result's rows are in the order of the input's, so that neither needs moving.
+  Axes order = order_of_rows(x, to.sizes());
+  if (exact || !pitch_of(permuted(x, order), to.sizes())) order = ir::axes_between(0, x.rank());
+  x = to.as_rows(permuted(x, order));
+  const Access y = exact ? to.place_densely(result) : permuted(to.place(result, order, true), order);
+
+  const Dims four = as_four_axes(y.dims);
+  const Dim pitch = *pitch_of(x, to.sizes());
+  x.dims = {1, 1, product(std::span(four).first(3)), x.dims.back()};
+  x.strides = {0, 0, pitch, 1};
+  x.padded = -1;
+  std::vector<Access> inputs{x, packed_levels(to, op, node.inputs[Linear::kLevels], integers)};
+  for (const Ref input : std::span(node.inputs).subspan(Linear::kBias)) inputs.push_back(to.as_dense(to.read(input)));
+  to.add({exact      ? &kExactSumsForm
+          : integers ? &kIntegersForm
+                     : &kLevelsForm,
+          op,
+          std::move(inputs),
+          {*reshaped(y, four, to.sizes())}});
+}
+
+void lower(Lowering& to, const Node& node, const ir::DynamicQuantise& op) {
+  const Access x = to.read(node.inputs[0]);
+  // The levels lie as the input does.
+  const Axes order = order_of(x, to.sizes());
+  const Ref y = node.outputs[0];
+  const Access levels = to.allocate(y.type(), y.dims(), order, false, y->fixed ? std::optional(y->key) : std::nullopt);
+  to.define(y, levels);
+  to.add({&kDynamicForm,
+          op,
+          {to.as_dense(permuted(x, order))},
+          {levels, to.place_densely(node.outputs[1]), to.place_densely(node.outputs[2])}});
+}
+
+}  // namespace iw::engine

@@ -1,0 +1,64 @@
+#pragma once
+
+// DynamicQuantizeLinear, with ONNX Runtime's arithmetic.
+
+#include "kernels/common/general.cuh"
+#include "kernels/quantised/arguments.hpp"
+
+namespace iw::kernels {
+
+/// It always holds 0, and passes over NaN.
+struct Range {
+  float least = 0;
+  float greatest = 0;
+
+  IW_DEVICE void add(float low, float high) {
+    least = fminf(least, low);
+    greatest = fmaxf(greatest, high);
+  }
+};
+
+/// Every thread gets the range of all that the block's threads read, from their `first` on.
+IW_DEVICE Range range_in_block(const Floats& x, i64 first, i64 stride) {
+  Range range;
+#pragma unroll 4
+  for (i64 i = first; i < x.vectors; i += stride) {
+    const float4 v = load4(x.data + 4 * i);
+    range.add(fminf(fminf(v.x, v.y), fminf(v.z, v.w)), fmaxf(fmaxf(v.x, v.y), fmaxf(v.z, v.w)));
+  }
+#pragma unroll 1
+  for (i64 i = 4 * x.vectors + first; i < x.count; i += stride) range.add(x.data[i], x.data[i]);
+  IW_EACH(i, 5) range.add(__shfl_xor_sync(~0U, range.least, 1 << i), __shfl_xor_sync(~0U, range.greatest, 1 << i));
+  auto* const warps = reinterpret_cast<Range*>(shared_bytes());
+  if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = range;
+  __syncthreads();
+  IW_EACH(warp, kRangeThreads / 32) range.add(warps[warp].least, warps[warp].greatest);
+  return range;
+}
+
+IW_DEVICE void find_block_ranges(const RangeArguments& a) {
+  await_inputs();
+  const Range range = range_in_block(a.input, blockIdx.x * kRangeThreads + threadIdx.x, gridDim.x * kRangeThreads);
+  if (threadIdx.x < 2) a.bounds[2 * blockIdx.x + threadIdx.x] = threadIdx.x == 0 ? range.least : range.greatest;
+}
+
+IW_DEVICE void quantise_dynamically(const DynamicQuantiseArguments& a) {
+  await_inputs();
+  const Range range = range_in_block(a.samples, threadIdx.x, kRangeThreads);
+  const auto saturated = [](float level) { return fminf(fmaxf(level, 0), 255); };
+  const float scale = range.greatest == range.least ? 1 : (range.greatest - range.least) / 255;
+  const float zero = rintf(saturated(-range.least / scale));
+  if (blockIdx.x == 0 && threadIdx.x == 0) {
+    *a.scale = scale;
+    store1(a.zero, zero);
+  }
+  const auto level = [=](float x) { return saturated(rintf(x / scale) + zero); };
+  for_each_index(a.input.vectors, [&](i64 i) {
+    const float4 v = load4(a.input.data + 4 * i);
+    store4(a.levels + 4 * i, make_float4(level(v.x), level(v.y), level(v.z), level(v.w)));
+  });
+  const i64 done = 4 * a.input.vectors;
+  for_each_index(a.input.count - done, [&](i64 i) { store1(a.levels + done + i, level(a.input.data[done + i])); });
+}
+
+}  // namespace iw::kernels

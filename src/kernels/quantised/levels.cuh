@@ -1,0 +1,147 @@
+#pragma once
+
+// Rows of floats or halves by weights of 4 or 8 bits, which are dequantised in registers.
+
+#include "kernels/common/fragments.cuh"
+#include "kernels/quantised/tile.cuh"
+
+namespace iw::kernels {
+
+/// The chunks that eight elements take.
+template <typename T>
+constexpr int kChunksOfEight = sizeof(T) / 2;
+
+/// A lane's eight elements of a row, from `along` on.
+template <typename T>
+struct Eight {
+  Words chunks[kChunksOfEight<T>];
+
+  IW_DEVICE void load(const T* row, u32 along, u32 depth) {
+    IW_EACH(c, kChunksOfEight<T>) chunks[c] = words_if(along + 4 * c < depth, row + along + 4 * c);
+  }
+};
+
+/// A lane's part of one step of a strip. All of a batch are loaded before any is used, so that they travel together.
+template <typename T>
+class StripStep {
+ public:
+  template <typename Work>
+  IW_DEVICE void load(const QuantisedArguments& a, const Work& tile, u32 strip, u32 step) {
+    if (a.bits == 4) {
+      const uint2 pair = static_cast<const uint2*>(a.weights)[tile.lane_at(strip, step)];
+      packed_ = {{pair.x, pair.y}};
+    } else {
+      packed_ = words_if(true, static_cast<const Words*>(a.weights) + tile.lane_at(strip, step));
+    }
+    const u32 block = quotient(min(step * kStepDepth + threadIdx.x % 4 * 8, a.depth - 1), a.block);
+    IW_EACH(side, 2) {
+      const u32 at = block * a.columns + tile.clamped_column(strip * kStripColumns + side * 8 + threadIdx.x % 32 / 4);
+      zeros_[side] = a.zero;
+      store1(&scales_[side], 1);
+      if (a.zeros != nullptr) zeros_[side] = a.zeros[at];
+      if (a.block_scales != nullptr) scales_[side] = static_cast<const T*>(a.block_scales)[at];
+    }
+  }
+
+  /// A level put into the lowest bits of 1024 as a half, or of 2^23 as a float, is added to that with no conversion.
+  IW_DEVICE Eight<T> weights(const QuantisedArguments& a, int side) const {
+    Eight<T> eight;
+    IW_EACH(half, 2) {
+      const u32 four = a.bits == 4 ? packed_.of[side] >> 4 * half & 0x0F0F0F0FU : packed_.of[2 * side + half];
+      if constexpr (std::is_same_v<T, float>) {
+        const auto zero = same_bits<float>(0x4B000000U | zeros_[side]);
+        IW_EACH(i, 4) {
+          const auto level = same_bits<float>(__byte_perm(four, 0x4B000000U, 0x7440U + i));
+          eight.chunks[half].of[i] = same_bits<u32>((level - zero) * scales_[side]);
+        }
+      } else {
+        const auto zero = same_bits<__half2>(0x64006400U + zeros_[side] * 0x10001U);
+        IW_EACH(i, 2) {
+          const auto levels = same_bits<__half2>(__byte_perm(four, 0x64U, i == 0 ? 0x4140U : 0x4342U));
+          eight.chunks[0].of[2 * half + i] =
+              same_bits<u32>(__hmul2(__hsub2(levels, zero), __half2{scales_[side], scales_[side]}));
+        }
+      }
+    }
+    return eight;
+  }
+
+ private:
+  Words packed_;
+  u32 zeros_[2];
+  T scales_[2];
+};
+
+template <typename T>
+IW_DEVICE void round_for_tensor_cores(Eight<T>& x) {
+  if constexpr (std::is_same_v<T, float>) IW_EACH(i, 8) x.chunks[i / 4].of[i % 4] = to_tf32(x.chunks[i / 4].of[i % 4]);
+}
+
+/// On tensor cores, in fp16 or TF32. A band is 16 rows.
+template <typename T, int kBands, int kStrips>
+IW_DEVICE void product_with_levels(const QuantisedArguments& a) {
+  constexpr Math kMath = std::is_same_v<T, float> ? Math::kTf32 : Math::kHalf;
+  constexpr int kSteps = kStrips > 1 ? 1 : kMostBatchSteps;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+  if constexpr (kMath == Math::kTf32) return;
+#endif
+  const Tile<float, kBands * 16, kStrips * kStripColumns> tile(a);
+  const T* rows[2 * kBands];
+  IW_EACH(r, 2 * kBands) rows[r] = tile.template input_row<T>(r * 8 + threadIdx.x % 32 / 4);
+  float sums[kBands][2 * kStrips][4] = {};
+
+  await_inputs();
+#pragma unroll 1
+  for (u32 first = tile.split * kSteps; first < tile.steps; first += a.splits.value * kSteps) {
+    StripStep<T> strips[kSteps][kStrips];
+    IW_EACH(s, kSteps) IW_EACH(j, kStrips) strips[s][j].load(a, tile, j, first + s);
+    IW_EACH(s, kSteps) {
+      Eight<T> inputs[2 * kBands];
+      IW_EACH(r, 2 * kBands) inputs[r].load(rows[r], (first + s) * kStepDepth + threadIdx.x % 4 * 8, a.depth);
+      IW_EACH(r, 2 * kBands) round_for_tensor_cores(inputs[r]);
+      IW_EACH(j, 2 * kStrips) {
+        Eight<T> weights = strips[s][j / 2].weights(a, j % 2);
+        round_for_tensor_cores(weights);
+        IW_EACH(pair, 2 * kChunksOfEight<T>) IW_EACH(band, kBands) {
+          const auto words = [pair](const Eight<T>& x, int i) { return x.chunks[pair / 2].of[pair % 2 * 2 + i]; };
+          const u32 fragment[4] = {words(inputs[2 * band], 0), words(inputs[2 * band + 1], 0),
+                                   words(inputs[2 * band], 1), words(inputs[2 * band + 1], 1)};
+          warp_multiply<kMath>(sums[band][j], fragment, words(weights, 0), words(weights, 1));
+        }
+      }
+    }
+  }
+  tile.finish_fragments(sums);
+}
+
+/// In exact fp32, for the few rows of a decoder, and for any number where there is no TF32.
+IW_DEVICE void plain_product_with_levels(const QuantisedArguments& a) {
+  const Tile<float, kPlainTileRows, kStripColumns> tile(a);
+  float sums[kPlainTileRows][2] = {};
+
+  await_inputs();
+#pragma unroll 1
+  for (u32 first = tile.split * kMostBatchSteps; first < tile.steps; first += a.splits.value * kMostBatchSteps) {
+    StripStep<float> strip[kMostBatchSteps];
+    IW_EACH(s, kMostBatchSteps) strip[s].load(a, tile, 0, first + s);
+    IW_EACH(s, kMostBatchSteps) {
+      const Eight<float> weights[2] = {strip[s].weights(a, 0), strip[s].weights(a, 1)};
+      IW_EACH(r, kPlainTileRows) {
+        if (r > 0 && tile.row + r >= a.rows) break;
+        Eight<float> input;
+        input.load(tile.input_row<float>(r), (first + s) * kStepDepth + threadIdx.x % 4 * 8, a.depth);
+        IW_EACH(side, 2) IW_EACH(c, 2) {
+          sums[r][side] =
+              dot_add(same_bits<float4>(input.chunks[c]), same_bits<float4>(weights[side].chunks[c]), sums[r][side]);
+        }
+      }
+    }
+  }
+  IW_EACH(r, kPlainTileRows) IW_EACH(side, 2) {
+    IW_EACH(i, 2) sums[r][side] += __shfl_xor_sync(~0U, sums[r][side], 1 << i);
+    if (threadIdx.x % 4 == 0) tile.staged(r, side * 8 + threadIdx.x % 32 / 4) = sums[r][side];
+  }
+  tile.finish_staged(0);
+}
+
+}  // namespace iw::kernels

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "kernels/quantised/arguments.hpp"
+
+// A warp's tile is 16 rows by 16 columns, or 32 by 64 if it is wide.
+#define IW_QUANTISED_KERNELS(X)                                                                                  \
+  X(pack_levels, PackLevelsArguments, kBlockThreads, 1, pack_levels_by_lane)                                     \
+  X(find_ranges, RangeArguments, kRangeThreads, 2, find_block_ranges)                                            \
+  X(quantise_by_range, DynamicQuantiseArguments, kRangeThreads, 2, quantise_dynamically)                         \
+  X(integers, QuantisedArguments, kBlockThreads, 3, (integer_product<1, 1>))                                     \
+  X(integers_wide, QuantisedArguments, kWideTileThreads, 3, (integer_product<2, kMostTileStrips>))               \
+  X(levels_f16, QuantisedArguments, kBlockThreads, 3, (product_with_levels<__half, 1, 1>))                       \
+  X(levels_wide_f16, QuantisedArguments, kWideTileThreads, 3, (product_with_levels<__half, 2, kMostTileStrips>)) \
+  X(levels_tf32, QuantisedArguments, kBlockThreads, 2, (product_with_levels<float, 1, 1>))                       \
+  X(levels_wide_tf32, QuantisedArguments, kWideTileThreads, 3, (product_with_levels<float, 2, kMostTileStrips>)) \
+  X(levels_plain, QuantisedArguments, kBlockThreads, 3, plain_product_with_levels)
