@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <numeric>
 #include <stdexcept>
 
 #include "video.hpp"
@@ -24,7 +25,7 @@ constexpr std::int64_t kFields = 84;
 constexpr std::int64_t kPassing = 200;  // candidates of a frame, on average
 constexpr indwell::PixelLayout kFrame{indwell::Pixels::kNv12, 1920, 1080};
 constexpr std::size_t kFrameBytes = std::size_t{kFrame.width} * kFrame.height * 3 / 2;
-constexpr std::size_t kRow = 5;  // a box, and its crop's label
+constexpr std::size_t kRow = 6;  // a box, and its crop's label and mean
 
 struct Pipeline {
   indwell::Device device = indwell::Device::cuda();
@@ -106,9 +107,13 @@ Figures watch_with_indwell(const Turn& turn) {
 
   std::vector<float> rows;
   const std::vector<std::int32_t> labels = pipeline.labels.read(stream);
+  const std::vector<float> crops = pipeline.crops.read<float>(stream);
+  const std::int64_t each = std::ssize(crops) / (kCameras * kCrops);
   for (std::int64_t crop = 0; crop < kCameras * kCrops; ++crop) {
     std::copy_n(&boxes[(crop / kCrops * kLimit + crop % kCrops) * 4], 4, std::back_inserter(rows));
     rows.push_back(static_cast<float>(labels[crop]));
+    const auto first = crops.begin() + crop * each;
+    rows.push_back(static_cast<float>(std::accumulate(first, first + each, 0.0) / static_cast<double>(each)));
   }
   for (const std::int32_t count : counts) figures["boxes"] += count;
   save_numbers(turn.folder / "cameras-indwell", rows);
@@ -146,7 +151,7 @@ Verdict judge_cameras(const Results& results) {
   const auto theirs = load_numbers<float>(results.folder / verdict.baseline);
   double cropped = 0;
   double same_boxes = 0;
-  double same_labels = 0;
+  double same_crops = 0;
   for (std::size_t crop = 0; crop < kCameras * kCrops; ++crop) {
     const float* const wanted = &theirs.at(crop * kRow);
     cropped += std::isnan(*wanted) ? 0 : 1;
@@ -154,12 +159,12 @@ Verdict judge_cameras(const Results& results) {
       const float* const got = &ours.at((crop / kCrops * kCrops + other) * kRow);
       if (!std::equal(got, got + 4, wanted, [](float a, float b) { return std::abs(a - b) < 3; })) continue;
       ++same_boxes;
-      same_labels += got[4] == wanted[4] ? 1 : 0;
+      same_crops += got[4] == wanted[4] && std::abs(got[5] - wanted[5]) < 0.01F ? 1 : 0;
       break;
     }
   }
-  figures.insert({{"crops", cropped}, {"same_boxes", same_boxes}, {"same_labels", same_labels}});
-  verdict.correct = figures.at("same_as_cpu") == 1 && figures.at("extra_waits") == 0 && same_labels > 0.75 * cropped;
+  figures.insert({{"crops", cropped}, {"same_boxes", same_boxes}, {"same_crops", same_crops}});
+  verdict.correct = figures.at("same_as_cpu") == 1 && figures.at("extra_waits") == 0 && same_crops > 0.75 * cropped;
   return verdict;
 }
 

@@ -44,7 +44,8 @@ class Segmenter(Builder):
             halves = self.source.Buffers(self.graph.Tensors(first).Buffer()).DataAsNumpy().view(np.float16)
             return halves.reshape(result)
 
-        x, *rest = (self.values.get(index) for index in operator.InputsAsNumpy())
+        x: str = self.values[first]
+        rest: list[Any] = [self.values.get(index) for index in operator.InputsAsNumpy()[1:]]
         options: Any = None
         if kind in OPTIONS and (table := operator.BuiltinOptions()):
             options = OPTIONS[kind]()
@@ -52,22 +53,22 @@ class Segmenter(Builder):
         if hasattr(options, "FusedActivationFunction") and options.FusedActivationFunction():
             raise ValueError(f"{kind} has an activation of its own")
         if kind in PLAIN:
-            return self.add(PLAIN[kind], x, *map(str, rest))
+            return self.add(PLAIN[kind], x, *rest)
         if kind == "AVERAGE_POOL_2D" and result[1:3] == [1, 1]:
             return self.add("GlobalAveragePool", x)
         if kind == "RESIZE_BILINEAR" and options.HalfPixelCenters():
             return self.add("Resize", x, "", "", self.integers([1, result[3], *result[1:3]]), mode="linear")
         if kind == "Convolution2DTransposeBias":
-            kernel = np.transpose(np.asarray(rest[0]), (3, 0, 1, 2))
-            bias = self.constant(np.asarray(rest[1]))
+            kernel = np.transpose(rest[0], (3, 0, 1, 2))
+            bias = self.constant(rest[1])
             return self.add("ConvTranspose", x, self.constant(kernel), bias, strides=kernel.shape[2:])
         if kind in ("CONV_2D", "DEPTHWISE_CONV_2D"):
             depthwise = kind != "CONV_2D"
             return self.add(
                 "Conv",
                 x,
-                self.constant(np.transpose(np.asarray(rest[0]), (3, 0, 1, 2) if depthwise else (0, 3, 1, 2))),
-                self.constant(np.asarray(rest[1])),
+                self.constant(np.transpose(rest[0], (3, 0, 1, 2) if depthwise else (0, 3, 1, 2))),
+                self.constant(rest[1]),
                 strides=[options.StrideH(), options.StrideW()],
                 auto_pad="SAME_UPPER" if options.Padding() == tflite.Padding.SAME else "VALID",
                 group=result[3] if depthwise else 1,

@@ -190,7 +190,14 @@ def decoding_yolo(net: Net) -> None:
     def part(x: str, start: int, end: int) -> str:
         return net.op("Slice", x, *(net.constant(np.array([each])) for each in (start, end, 1)))
 
+    # With no biases, stronger weights and a grey of zero, what it finds depends on the picture, and not on its borders.
+    centred = net.op("Sub", "input", net.constant(np.array(114 / 255, np.float32)))
     yolo(net)
+    net.nodes[1].input[0] = centred
+    for tensor in net.initializers:
+        if tensor.data_type == onnx.TensorProto.FLOAT and list(tensor.dims) not in ([], [4]):
+            gain = 1.15 if len(tensor.dims) == 4 else 0
+            tensor.raw_data = (numpy_helper.to_array(tensor) * np.float32(gain)).tobytes()
     raw = net.nodes[-1].output[0]
     bins = net.op("Reshape", part(raw, 0, 64), net.constant(np.array([0, 4, 16, -1])))
     shares = net.op("Softmax", net.op("Transpose", bins, perm=[0, 2, 1, 3]), axis=1)

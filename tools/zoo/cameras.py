@@ -125,10 +125,11 @@ def main() -> None:
         times.append(time.perf_counter() - begun)
         in_runs.append(pipeline.detector.seconds + pipeline.classifier.seconds)
 
-    rows = np.full((CAMERAS, CROPS, 5), np.nan, np.float32)
+    rows = np.full((CAMERAS, CROPS, 6), np.nan, np.float32)
     for camera, found in enumerate(boxes):
         rows[camera, : len(found), :4] = found
     rows[..., 4] = labels.reshape(CAMERAS, CROPS)
+    rows[..., 5] = pipeline.classifier.given.reshape(CAMERAS, CROPS, -1).mean(axis=2)
     rows.tofile(Path(folder, trial))
     cores = len(os.sched_getaffinity(0))
     tell_and_wait(f"ms {statistics.median(times) * 1e3} in_run_ms {statistics.median(in_runs) * 1e3} cores {cores}")
