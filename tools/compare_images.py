@@ -1,5 +1,6 @@
 """Times the image operations on the CPU beside OpenCV's calls for the same result, both on one thread."""
 
+import functools
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ import indwell
 from indwell import Crop, Image, ImageOptions
 
 TARGET = 1.5
-ROUNDS = 30
+ROUNDS = 51
 FRAME = (1920, 1080)
 CPU = indwell.Device("cpu")
 RANDOM = np.random.default_rng(1)
@@ -24,8 +25,18 @@ MATTE = RANDOM.random((256, 256), np.float32)
 Case = tuple[str, Callable[[], object], Any, Callable[[], Any]]
 
 
+@functools.cache
+def room(shape: tuple[int, ...]) -> Any:
+    return np.empty(shape, np.float32)
+
+
 def blob(images: list[Any]) -> Any:
-    return cv2.dnn.blobFromImages(images, 1 / 255, swapRB=True)
+    """As blobFromImages gives it, but faster: into memory that is used again."""
+    batch = room((len(images), 3, *images[0].shape[:2]))
+    for image, item in zip(images, batch, strict=True):
+        for plane, target in zip(cv2.split(image), item[::-1], strict=True):
+            np.multiply(plane, np.float32(1 / 255), out=target)
+    return batch
 
 
 def letterboxes() -> Iterator[Case]:
@@ -45,7 +56,7 @@ def letterboxes() -> Iterator[Case]:
 def whole_frames() -> Iterator[Case]:
     x, back = np.empty((1, 3, *FRAME[::-1]), np.float32), np.empty_like(BGR)
     yield "frame to tensor", lambda: indwell.image_to_tensor(CPU, Image(BGR, "bgr8"), x), x, lambda: blob([BGR])
-    y = blob([BGR])
+    y = blob([BGR]).copy()
 
     def as_bgr() -> Any:
         return cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in y[0, ::-1]])
@@ -109,10 +120,10 @@ def milliseconds(call: Callable[[], object]) -> float:
 
 def main() -> int:
     cv2.setNumThreads(1)
-    print(f"{'':20}{'indwell':>9}{'OpenCV':>9}{'ratio':>7}   least ms of {ROUNDS}, OpenCV {cv2.__version__}")
+    print(f"{'':20}{'indwell':>9}{'OpenCV':>9}{'ratio':>7}   median ms of {ROUNDS}, OpenCV {cv2.__version__}")
     failed = False
     for name, ours, result, theirs in (case for part in (letterboxes, whole_frames, crops, masks) for case in part()):
-        own, other = np.min([(milliseconds(ours), milliseconds(theirs)) for _ in range(ROUNDS)], axis=0)
+        own, other = np.median([(milliseconds(ours), milliseconds(theirs)) for _ in range(ROUNDS)], axis=0)
         levels = np.abs(result.astype(np.float32) - theirs()).max() * (1 if result.dtype == np.uint8 else 255)
         standing = "WRONG" if not levels <= 2 else "missed" if own > TARGET * other else "met"
         print(f"{name:20}{own:9.2f}{other:9.2f}{own / other:7.2f}   {standing}")

@@ -1,5 +1,5 @@
 #include <cmath>
-#include <limits>
+#include <tuple>
 
 #include "core/error.hpp"
 #include "cuda/image/launches.hpp"
@@ -53,12 +53,11 @@ void keep_samples(Chroma& chroma) {
   chroma.x = {chroma.x.shift, 0, 0, false};
   chroma.y = {chroma.y.shift, 0, 0, false};
   chroma.decoding.darkest = 0;
-  chroma.decoding.high = std::numeric_limits<float>::max();
-  chroma.decoding.low = -chroma.decoding.high;
+  chroma.decoding.unbounded = true;
 }
 
 Layer layer_of(const Surface& surface, const Surface& target) {
-  const bool floats_to_yuv = target.is_yuv() && unit_of(surface) == 1;
+  const bool floats_to_yuv = target.is_yuv() && holds_floats(surface);
   return {surface, conversion_between(surface, {}, target, {}, floats_to_yuv)};
 }
 
@@ -66,7 +65,7 @@ Color color_of(const Surface& target, const indwell_blend_options& options) {
   const auto& [red, green, blue] = options.color;
   const float unit = unit_of(target);
   for (const float channel : options.color) {
-    if (unit == 1 ? !std::isfinite(channel) : !(channel >= 0 && channel <= 1)) {
+    if (holds_floats(target) ? !std::isfinite(channel) : !(channel >= 0 && channel <= 1)) {
       fail(INDWELL_ERROR_INVALID_ARGUMENT, "`color` is ({}, {}, {}), and each must be from 0 to 1", red, green, blue);
     }
   }

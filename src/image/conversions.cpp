@@ -50,7 +50,7 @@ Conversion conversion_between(const Surface& source, const Normalisation& of_sou
 Color padding_of(const Surface& target, const indwell_image_options& options) {
   const float unit = unit_of(target);
   const float top = target.is_yuv() ? target.chroma.encoding.top : unit;
-  for (std::int32_t i = 0; i < target.channels && unit != 1; ++i) {
+  for (std::int32_t i = 0; i < target.channels && !holds_floats(target); ++i) {
     // Beyond these, it clips to the same number whichever way it was meant.
     if (const float pad = options.pad[i]; pad > 1 && pad < top) {
       fail(INDWELL_ERROR_INVALID_ARGUMENT,
@@ -58,7 +58,7 @@ Color padding_of(const Surface& target, const indwell_image_options& options) {
     }
   }
   const Color pad = color_of(target, options.pad) * unit;
-  return target.is_yuv() ? clamped({.high = {unit, unit, unit, unit}}, pad) : pad;
+  return target.is_yuv() ? saturated(pad) : pad;
 }
 
 }  // namespace iw::image

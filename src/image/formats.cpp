@@ -88,8 +88,8 @@ cuda::image::Chroma chroma_of(const Format& format, indwell_yuv yuv, indwell_sit
   const double top = 256 * level - 1;
   const double black = full_range ? 0 : 16 * level;
   const double neutral = 128 * level;
-  const double luma_gain = (full_range ? top : 219 * level) / 255;
-  const double chroma_gain = (full_range ? top : 224 * level) / 255;
+  const double luma_gain = full_range ? top : 219 * level;
+  const double chroma_gain = full_range ? top : 224 * level;
   const double u_gain = chroma_gain / (2 - 2 * blue);
   const double v_gain = chroma_gain / (2 - 2 * red);
 
@@ -105,7 +105,7 @@ cuda::image::Chroma chroma_of(const Format& format, indwell_yuv yuv, indwell_sit
   const double blue_u = 1 / (u_gain * word * 16);
   // OpenCV reads these formats alone, and takes whatever is below black for black. FFmpeg does not.
   const bool as_opencv = siting == INDWELL_SITING_BLOCK && format.bits == 8 && format.shift_x == 1;
-  chroma.decoding = {as_opencv ? f(black) : 0.0F,
+  chroma.decoding = {as_opencv ? static_cast<std::int32_t>(black) : 0,
                      f(black * word),
                      f(neutral * word * 16),
                      f(1 / (luma_gain * word)),
@@ -113,13 +113,13 @@ cuda::image::Chroma chroma_of(const Format& format, indwell_yuv yuv, indwell_sit
                      f(-blue_u * blue / green),
                      f(-red_v * red / green),
                      f(blue_u),
-                     0.0F,
-                     255.0F};
+                     false};
   return chroma;
 }
 
 float unit_of(const cuda::image::Surface& surface) noexcept {
-  if (surface.is_yuv() || surface.sample == Sample::kByte) return 255.0F;
+  if (surface.is_yuv()) return 1.0F;
+  if (surface.sample == Sample::kByte) return 255.0F;
   return surface.sample == Sample::kWord ? 65535.0F : surface.sample == Sample::kTenBits ? 1023.0F : 1.0F;
 }
 

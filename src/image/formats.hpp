@@ -33,6 +33,10 @@ const Format& format_of(indwell_pixel_format format);
 /// All but the addresses and strides. Zero for a format that is not YUV.
 cuda::image::Chroma chroma_of(const Format& format, indwell_yuv yuv, indwell_siting siting);
 
+inline bool holds_floats(const cuda::image::Surface& surface) noexcept {
+  return surface.sample == cuda::image::Sample::kFloat || surface.sample == cuda::image::Sample::kHalf;
+}
+
 /// The number that stands for 1 in a surface's colours.
 float unit_of(const cuda::image::Surface& surface) noexcept;
 

@@ -1,8 +1,11 @@
 """Pixel formats, planes and strides; batches of frames, boxes and blending."""
 
+import ctypes
 import itertools
+import math
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pixel_formats as formats
@@ -337,33 +340,40 @@ def test_mistakes_are_named_and_write_nothing(on, random):
     assert not rgb.any()
 
 
-class Interface:
-    """Another library's view of a tensor's memory, with the strides that NumPy would give it."""
-
-    def __init__(self, tensor, view=lambda array: array, **more):
-        whole = np.empty(tensor.shape, tensor.dtype)
-        part = view(whole)
-        address = tensor.data_ptr() + part.ctypes.data - whole.ctypes.data
-        self.__cuda_array_interface__ = {**part.__array_interface__, "data": (address, False), "version": 3, **more}
+def foreign(tensor, protocol, view=lambda array: array, **more):
+    """Another library's view of a tensor's memory. NumPy works out the strides, and never reads it."""
+    memory = (ctypes.c_byte * (math.prod(tensor.shape) * tensor.dtype.itemsize)).from_address(tensor.data_ptr())
+    part = view(np.frombuffer(memory, tensor.dtype).reshape(tensor.shape))
+    if protocol == "dlpack":
+        return SimpleNamespace(__dlpack_device__=tensor.__dlpack_device__, __dlpack__=lambda stream: part.__dlpack__())
+    return SimpleNamespace(__cuda_array_interface__={**part.__array_interface__, "version": 3, **more})
 
 
 @needs_gpu
-@pytest.mark.parametrize("view", VIEWS)
-def test_gpu_views_by_the_cuda_array_interface(random, view):
+@pytest.mark.parametrize("protocol", ["dlpack", "interface"])
+def test_gpu_views_of_other_libraries(random, protocol):
     gpu = indwell.Device("cuda")
-    frame, stream = random.integers(0, 256, (11, 14, 4), np.uint8), gpu.create_stream()
-    pixels, x = Tensor.empty(gpu, frame.shape, np.uint8), Tensor.empty(gpu, (3, 6, 9))
-    indwell.tensor_to_image(gpu, frame, pixels, ImageOptions(layout="nhwc"), stream=stream)
-    part = Interface(pixels, VIEWS[view], stream=stream.cuda_stream)
-    indwell.image_to_tensor(gpu, part, Interface(x))
-    assert_array_equal(x.numpy(), as_tensor(read(CPU, VIEWS[view](frame), (9, 6))))
-    indwell.tensor_to_image(gpu, np.ones((1, 1), np.float32), part)
-    VIEWS[view](frame)[...] = 255
-    assert_array_equal(pixels.numpy(), frame)
+    for view in VIEWS.values():
+        frame = random.integers(0, 256, (11, 14, 4), np.uint8)
+        pixels, x = Tensor.from_numpy(gpu, frame), Tensor.empty(gpu, (3, 6, 9))
+        part = foreign(pixels, protocol, view)
+        indwell.image_to_tensor(gpu, part, foreign(x, protocol))
+        assert_array_equal(x.numpy(), as_tensor(read(CPU, view(frame), (9, 6))))
+        indwell.tensor_to_image(gpu, np.ones((1, 1), np.float32), part)
+        view(frame)[...] = 255
+        assert_array_equal(pixels.numpy(), frame)
+        with pytest.raises(ValueError, match="not contiguous"):
+            indwell.argmax(gpu, part)
+
+
+@needs_gpu
+def test_gpu_array_interface_names_its_stream_and_may_be_read_only():
+    gpu = indwell.Device("cuda")
+    stream, x = gpu.create_stream(), Tensor.from_numpy(gpu, np.zeros((256, 256), np.float32))
+    indwell.image_to_tensor(gpu, np.ones((1, 1), np.float32), x, stream=stream)
+    assert (read(gpu, foreign(x, "interface", stream=stream.cuda_stream), (256, 256), 1) == 1).all()
     with pytest.raises(ValueError, match="read-only"):
-        indwell.image_to_tensor(gpu, part, Interface(x, data=(x.data_ptr(), True)))
-    with pytest.raises(ValueError, match="not contiguous"):
-        indwell.argmax(gpu, part)
+        indwell.image_to_tensor(gpu, np.ones((1, 1), "u1"), foreign(x, "interface", data=(x.data_ptr(), True)))
 
 
 @needs_gpu

@@ -1,6 +1,7 @@
 #include "cuda/image/launches.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "cuda/image/yuv.hpp"
 #include "cuda/launch.hpp"
@@ -77,7 +78,11 @@ bool launch_repacking(Context& context, NativeStream stream, const Resampling& j
       !is_copy(region.x, target.width) || !is_copy(region.y, target.height) || target.width % kPixelsAtOnce != 0) {
     return false;
   }
-  const auto repack = [&](const char* kernel, const Surface& image, const Surface& tensor) {
+  const auto repack = [&](const char* kernel, const Surface& image, Surface tensor) {
+    if (std::exchange(tensor.blue_first, false)) {
+      tensor.data += 2 * tensor.channel_stride;
+      tensor.channel_stride = -tensor.channel_stride;
+    }
     const Size threads{target.width / kPixelsAtOnce, divide_up(target.height, image.is_yuv() ? 2 : 1)};
     launch_tiles(context, stream, kernel, Repacking{image, tensor, job.conversion}, threads);
     return true;

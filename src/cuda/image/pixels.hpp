@@ -27,9 +27,9 @@ struct ChromaAxis {
   bool cosited;  // writing: the sample lies on the first pixel, and not between the two
 };
 
-/// From Y, and U and V in sixteenths, to colours from 0 to 255.
+/// From Y, and U and V in sixteenths, to colours from 0 to 1.
 struct YuvDecoding {
-  float darkest;  // a lower Y counts as this
+  std::int32_t darkest;  // a lower Y counts as this
   float black;
   float neutral;
   float luma;
@@ -37,8 +37,7 @@ struct YuvDecoding {
   float green_u;
   float green_v;
   float blue_u;
-  float low;  // the colours' bounds
-  float high;
+  bool unbounded;  // the colours may pass 0 and 1
 };
 
 /// The way back. Each has the weights of red, green and blue, and then a bias.
@@ -92,6 +91,10 @@ IW_PORTABLE Color operator*(const Color& p, const Color& q) {
 }
 IW_PORTABLE Color operator*(const Color& p, float weight) {
   return p * Color{weight, weight, weight, weight};
+}
+
+IW_PORTABLE Color saturated(const Color& p) {
+  return {saturated(p.r), saturated(p.g), saturated(p.b), saturated(p.a)};
 }
 
 /// From the source's numbers to the target's.
@@ -173,8 +176,14 @@ struct InRows {
 };
 
 /// Adding 2^23 rounds to the nearest whole number, and leaves it in the lowest bits.
+IW_PORTABLE std::int32_t rounded_bits(float value) {
+  return static_cast<std::int32_t>(bits_of(value + 0x1p23F));
+}
+
+/// NaN gives 0. The upper bound is put on the bits, which a CPU does faster.
 IW_PORTABLE std::uint32_t to_whole(float value, float top) {
-  return bits_of(bounded(value, 0.0F, top) + 0x1p23F) & 0xFFFFU;
+  const std::int32_t bits = rounded_bits(value > 0.0F ? value : 0.0F);
+  return static_cast<std::uint32_t>(bits < rounded_bits(top) ? bits : rounded_bits(top)) & 0xFFFFU;
 }
 
 IW_PORTABLE std::uint32_t to_ten_bits(const Color& p) {

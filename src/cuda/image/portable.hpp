@@ -7,6 +7,7 @@
 #define IW_PORTABLE __device__ __forceinline__
 #define IW_ROLLED _Pragma("unroll 1")
 #else
+#include <algorithm>
 #include <bit>
 
 #include "core/half.hpp"
@@ -28,6 +29,10 @@ IW_PORTABLE double times(double a, double b) {
 /// As the template below, in two instructions.
 IW_PORTABLE float bounded(float value, float low, float high) {
   return fminf(fmaxf(value, low), high);
+}
+/// From 0 to 1, which costs an addition before it nothing.
+IW_PORTABLE float saturated(float value) {
+  return __saturatef(value);
 }
 IW_PORTABLE std::uint32_t bits_of(float value) {
   return __float_as_uint(value);
@@ -53,6 +58,11 @@ inline float times(float a, float b) {
 }
 inline double times(double a, double b) {
   return a * b;
+}
+inline float saturated(float value) {
+  // Positive floats are in the order of their bits, which a CPU compares faster.
+  const auto bits = std::bit_cast<std::int32_t>(value > 0.0F ? value : 0.0F);
+  return std::bit_cast<float>(std::min(bits, std::bit_cast<std::int32_t>(1.0F)));
 }
 inline std::uint32_t bits_of(float value) {
   return std::bit_cast<std::uint32_t>(value);

@@ -171,7 +171,7 @@ IW_PORTABLE Color sample(const Source& source, const Region& region, std::int32_
 /// A whole frame to or from three planes of floats at its own size, which needs no positions.
 struct Repacking {
   Surface image;
-  Surface tensor;
+  Surface tensor;  // with red first
   Conversion conversion;
 };
 /// The pixels of a row that one thread takes.

@@ -39,15 +39,13 @@ IW_PORTABLE std::int32_t mix_quarters(std::int32_t own, std::int32_t other, std:
   return own * (4 - quarters) + other * quarters;
 }
 
-/// `u` and `v` are in sixteenths.
+/// `u` and `v` are in sixteenths. The colour has no bounds yet.
 IW_PORTABLE Color decode_yuv(const YuvDecoding& m, std::int32_t y, std::int32_t u, std::int32_t v) {
-  const auto level = static_cast<float>(y);
-  const float luma = times((level > m.darkest ? level : m.darkest) - m.black, m.luma);
+  const float luma = times(static_cast<float>(y > m.darkest ? y : m.darkest) - m.black, m.luma);
   const float blue = static_cast<float>(u) - m.neutral;
   const float red = static_cast<float>(v) - m.neutral;
-  return {bounded(luma + times(red, m.red_v), m.low, m.high),
-          bounded(luma + times(blue, m.green_u) + times(red, m.green_v), m.low, m.high),
-          bounded(luma + times(blue, m.blue_u), m.low, m.high), 0.0F};
+  return {luma + times(red, m.red_v), luma + times(blue, m.green_u) + times(red, m.green_v),
+          luma + times(blue, m.blue_u), 0.0F};
 }
 
 /// A source of YUV.
@@ -66,9 +64,10 @@ struct InPlanes {
     const auto in_plane = [&](const std::byte* plane, std::int64_t stride) {
       return mix_quarters(in_row(plane + rows.own * stride), in_row(plane + rows.other * stride), rows.quarters);
     };
-    return decode_yuv(chroma.decoding,
-                      load_code<kSample>(surface.data + y * surface.row_stride + x * surface.pixel_stride),
-                      in_plane(chroma.u, chroma.u_row_stride), in_plane(chroma.v, chroma.v_row_stride));
+    const Color p = decode_yuv(chroma.decoding,
+                               load_code<kSample>(surface.data + y * surface.row_stride + x * surface.pixel_stride),
+                               in_plane(chroma.u, chroma.u_row_stride), in_plane(chroma.v, chroma.v_row_stride));
+    return chroma.decoding.unbounded ? p : saturated(p);
   }
 };
 
@@ -93,8 +92,12 @@ struct InMemory {
 };
 
 /// `weights` is one of the encoding's three.
+IW_PORTABLE float weighted(const Color& weights, const Color& p) {
+  return times(p.r, weights.r) + times(p.g, weights.g) + times(p.b, weights.b) + weights.a;
+}
+
 IW_PORTABLE std::uint32_t encode_yuv(const YuvEncoding& m, const Color& weights, const Color& p) {
-  return to_whole(times(p.r, weights.r) + times(p.g, weights.g) + times(p.b, weights.b) + weights.a, m.top) << m.shift;
+  return to_whole(weighted(weights, p), m.top) << m.shift;
 }
 
 /// A sample is written as a weighted sum of the colours about it: down each column, and then across. This is the weight

@@ -81,26 +81,20 @@ class Sampler {
     const auto under_filter = static_cast<std::int32_t>(widened() ? 4 * region.y.spread + 2 : 2);
     kept_rows_.assign(std::min(under_filter, std::max(kMostKeptPixels / width_, 2)), -1);
     kept_ = Rows(kept_rows_.size(), channels, width_);
-    if (!is_copy_ && !has_packed_bytes(source)) span_ = Rows(1, channels, last_ - first_ + 1);
+    if (!is_copy_ && !reads_packed()) span_ = Rows(1, channels, last_ - first_ + 1 + kTapGroup);
   }
 
   /// `y` counts from the region's `begin`. The result lasts until the next call.
-  Row row(std::int32_t y) {
-    if (region_.warped) return warped_row(y);
+  Row row(std::int32_t y) { return mixed(mixture(y), width_, result_[0]); }
+
+  Mixture mixture(std::int32_t y) {
+    if (region_.warped) return {warped_row(y)};
     terms_.clear();
     for_each_term(region_.y, region_.filter, y,
                   [&](std::int32_t index, float weight) { terms_.push_back({index, weight}); });
-    if (region_.filter == INDWELL_FILTER_NEAREST) return across(terms_[0].index);
+    if (region_.filter == INDWELL_FILTER_NEAREST) return {across(terms_[0].index)};
+    if (!widened()) return {across(terms_[0].index), across(terms_[1].index), terms_[0].weight, terms_[1].weight};
     const Row result = result_[0];
-    if (!widened()) {
-      const Row upper = across(terms_[0].index);
-      const Row lower = across(terms_[1].index);
-      for (std::int32_t c = 0; c < result.channel_count; ++c) {
-        mix_rows(upper.channels.at(c), terms_[0].weight, lower.channels.at(c), terms_[1].weight, width_,
-                 result.channels.at(c));
-      }
-      return result;
-    }
     Term term = Term::kFirst;
     for (const auto& [index, weight] : terms_) {
       const Row from = across(index);
@@ -109,7 +103,7 @@ class Sampler {
       }
       term = Term::kNext;
     }
-    return result;
+    return {result};
   }
 
  private:
@@ -121,6 +115,10 @@ class Sampler {
   [[nodiscard]] bool widened() const {
     return region_.filter != INDWELL_FILTER_NEAREST && region_.filter != INDWELL_FILTER_BILINEAR;
   }
+
+  [[nodiscard]] bool narrow() const { return !widened() && region_.x.step >= 0 && region_.x.step <= kOne; }
+  /// Whether taps read the source itself, and not a row of floats made from it.
+  [[nodiscard]] bool reads_packed() const { return has_packed_bytes(source_) && !narrow(); }
 
   /// Tap k holds each pixel's k-th term. A pixel with fewer has weights of 0.
   void find_taps() {
@@ -142,8 +140,22 @@ class Sampler {
     is_copy_ = region_.filter == INDWELL_FILTER_NEAREST && region_.x.step == kOne && last_ - first_ + 1 == width_;
   }
 
+  [[nodiscard]] Tap tap_at(std::size_t at) const { return {&indices_[at], &weights_[at], first_, narrow()}; }
+
+  /// Planes of floats need no reading.
+  [[nodiscard]] Row in_place(std::int32_t y) const {
+    Row row = result_[0];
+    for (std::int32_t c = 0; c < row.channel_count; ++c) {
+      std::byte* const first = source_.data + y * source_.row_stride + c * source_.channel_stride;
+      row.channels.at(c) = reinterpret_cast<float*>(first) + first_;
+    }
+    if (source_.blue_first) std::swap(row.channels[0], row.channels[2]);
+    return row;
+  }
+
   /// A row of the source, filtered across.
   Row across(std::int32_t y) {
+    if (is_copy_ && source_.sample == Sample::kFloat && source_.pixel_stride == sizeof(float)) return in_place(y);
     const std::size_t slot = y % kept_rows_.size();
     const Row sum = kept_[slot];
     if (std::exchange(kept_rows_[slot], y) == y) return sum;
@@ -151,10 +163,16 @@ class Sampler {
       read_row(source_, first_, y, width_, sum);
       return sum;
     }
-    const bool packed = has_packed_bytes(source_);
+    const bool packed = reads_packed();
     if (!packed) read_row(source_, first_, y, last_ - first_ + 1, span_[0]);
+    if (!packed && !narrow() && region_.filter == INDWELL_FILTER_BILINEAR) {
+      for (std::int32_t c = 0; c < sum.channel_count; ++c) {
+        sum_tap_pair(span_[0].channels.at(c), tap_at(0), tap_at(width_), width_, sum.channels.at(c));
+      }
+      return sum;
+    }
     for (std::size_t at = 0; at < indices_.size(); at += width_) {
-      const Tap tap{&indices_[at], &weights_[at], first_};
+      const Tap tap = tap_at(at);
       const Term term = at == 0 ? Term::kFirst : widened() ? Term::kNextUnlessZero : Term::kNext;
       if (packed) {
         add_packed_tap(source_, y, tap, term, width_, sum);
@@ -221,29 +239,57 @@ class Writer {
   std::vector<float> sums_;
 };
 
+/// Some columns of a target that is not YUV.
+Surface columns_of(Surface target, std::int32_t begin, std::int32_t end) {
+  target.data += begin * target.pixel_stride;
+  target.width = end - begin;
+  return target;
+}
+
+void resample_item(const Resampling& job, const Region& region, const Surface& target, const Row& padding) {
+  const std::int32_t left = region.x.begin;
+  const std::int32_t right = region.x.end;
+  std::optional<Sampler> sampler;
+  if (right > left) sampler.emplace(job.source, region, channels_read(job.source, target));
+  const auto shows = [&](std::int32_t y) { return sampler && y >= region.y.begin && y < region.y.end; };
+
+  if (takes_mixtures(target, job.conversion)) {
+    const std::array parts{columns_of(target, 0, left), columns_of(target, left, right),
+                           columns_of(target, right, target.width)};
+    for (std::int32_t y = 0; y < target.height; ++y) {
+      if (!shows(y)) {
+        write_row(target, y, padding);
+        continue;
+      }
+      write_row(parts[0], y, padding);
+      write_mixture(parts[1], y, job.conversion, sampler->mixture(y - region.y.begin));
+      write_row(parts[2], y, padding);
+    }
+    return;
+  }
+  Writer writer(target);
+  for (std::int32_t y = 0; y < target.height; ++y) {
+    const Row row = writer.row(y);
+    if (shows(y)) {
+      fill(row, left, job.pad);
+      convert_row(job.conversion, sampler->row(y - region.y.begin), right - left, row.from(left));
+      fill(row.from(right), target.width - right, job.pad);
+    } else {
+      fill(row, target.width, job.pad);
+    }
+    writer.write(y);
+  }
+}
+
 }  // namespace
 
 void resample(const Resampling& job, std::int32_t items) {
   Surface target = job.target;
-  Writer writer(target);
+  const Rows padding(1, target.channels, target.width);
+  fill(padding[0], target.width, job.pad);
   for (std::int32_t item = 0; item < items; ++item) {
     target.data = job.target.data + item * job.item_stride;
-    const Region& region = job.placed != nullptr ? job.placed[item] : job.regions[item];
-    const std::int32_t left = region.x.begin;
-    const std::int32_t right = region.x.end;
-    std::optional<Sampler> sampler;
-    if (right > left) sampler.emplace(job.source, region, channels_read(job.source, target));
-    for (std::int32_t y = 0; y < target.height; ++y) {
-      const Row row = writer.row(y);
-      if (sampler && y >= region.y.begin && y < region.y.end) {
-        fill(row, left, job.pad);
-        convert_row(job.conversion, sampler->row(y - region.y.begin), right - left, row.from(left));
-        fill(row.from(right), target.width - right, job.pad);
-      } else {
-        fill(row, target.width, job.pad);
-      }
-      writer.write(y);
-    }
+    resample_item(job, job.placed != nullptr ? job.placed[item] : job.regions[item], target, padding[0]);
   }
 }
 

@@ -11,9 +11,11 @@
     !defined(__SANITIZE_THREAD__)
 #define IW_VECTORISED __attribute__((target_clones("avx2", "default"), flatten))
 #define IW_INDEPENDENT _Pragma("GCC ivdep")
+#define IW_UNROLLED _Pragma("GCC unroll 4")
 #else
 #define IW_VECTORISED
 #define IW_INDEPENDENT
+#define IW_UNROLLED
 #endif
 
 /// No turn of the loop reads what another writes.
@@ -29,6 +31,8 @@ using namespace cuda::image;
 constexpr std::int32_t kChunk = 256;
 template <typename T>
 using Chunk = std::array<T, kChunk + 4>;
+
+constexpr std::array kChannels{&Color::r, &Color::g, &Color::b, &Color::a};
 
 template <typename Body>
 void in_chunks(std::int32_t count, const Body& body) {
@@ -49,6 +53,16 @@ template <std::ptrdiff_t kUsual, typename Body>
 void with_stride(std::ptrdiff_t stride, const Body& body) {
   if (stride == kUsual) return body(std::integral_constant<std::ptrdiff_t, kUsual>{});
   body(stride);
+}
+
+/// Calls `body` with a function that gives the mixture's numbers.
+template <typename Body>
+void with_channel(const Mixture& mixture, std::int32_t channel, const Body& body) {
+  const float* const upper = mixture.upper.channels[channel];
+  if (mixture.lower.channel_count == 0) return body([=](auto i) { return upper[i]; });
+  body([upper, lower = mixture.lower.channels[channel], a = mixture.upper_weight, b = mixture.lower_weight](auto i) {
+    return upper[i] * a + lower[i] * b;
+  });
 }
 
 /// In the order in which the surface keeps them.
@@ -107,12 +121,16 @@ IW_VECTORISED std::int32_t load_chroma_row(const Surface& source, const std::byt
 
 IW_VECTORISED void decode_row(const YuvDecoding m, const std::int32_t* y, const std::int32_t* u, const std::int32_t* v,
                               std::int32_t count, const Row to) {
-  IW_ACROSS(i, count) {
-    const Color p = decode_yuv(m, y[i], u[i], v[i]);
-    to.channels[0][i] = p.r;
-    to.channels[1][i] = p.g;
-    to.channels[2][i] = p.b;
-  }
+  const auto decode = [&](const auto& bound) {
+    IW_ACROSS(i, count) {
+      const Color p = bound(decode_yuv(m, y[i], u[i], v[i]));
+      to.channels[0][i] = p.r;
+      to.channels[1][i] = p.g;
+      to.channels[2][i] = p.b;
+    }
+  };
+  if (m.unbounded) return decode([](const Color& p) { return p; });
+  decode([](const Color& p) { return saturated(p); });
 }
 
 void read_yuv_row(const Surface& source, std::int32_t x, std::int32_t y, std::int32_t count, const Row& to) {
@@ -168,6 +186,13 @@ struct PackedPixels {
   const std::byte* last;
 };
 
+template <int kCount>
+std::uint32_t packed(const std::array<float*, 4>& channels, std::ptrdiff_t pixel) {
+  std::uint32_t word = 0;
+  for (int c = 0; c < kCount; ++c) word |= to_whole(channels[c][pixel], 255.0F) << (8 * c);
+  return word;
+}
+
 template <typename ValueAt, typename WeightAt>
 void add_terms(Term term, std::int32_t count, float* sum, const ValueAt& value_at, const WeightAt& weight_at) {
   if (term == Term::kFirst) {
@@ -196,7 +221,11 @@ IW_VECTORISED void convert_channel(const float* from, float gain, float bias, co
   }
   const float low = bounds[0];
   const float high = bounds[1];
-  IW_ACROSS(i, count) to[i] = bounded(from[i] * gain + bias, low, high);
+  if (low == 0 && high == 1) {
+    IW_ACROSS(i, count) to[i] = saturated(from[i] * gain + bias);
+  } else {
+    IW_ACROSS(i, count) to[i] = bounded(from[i] * gain + bias, low, high);
+  }
 }
 
 }  // namespace
@@ -254,13 +283,17 @@ IW_VECTORISED void write_row(const Surface& target, std::int32_t y, const Row& f
           to_ten_bits({channels[0][i], channels[1][i], channels[2][i], channels[3][i]});
     }
   } else if (has_packed_bytes(target) && stride == 3 && target.channels == 3) {
-    IW_ACROSS(i, count) {
-      for (int c = 0; c < 3; ++c) store_number<Sample::kByte>(to + 3 * i + c, channels[c][i]);
-    }
+    Chunk<std::uint32_t> words;
+    in_chunks(count, [&](std::int32_t first, std::int32_t some) {
+      IW_ACROSS(i, some) words[i] = packed<3>(channels, first + i);
+      // Each word's last byte is overwritten by the next pixel.
+      std::byte* const at = to + 3 * first;
+      IW_UNROLLED for (std::ptrdiff_t i = 0; i < some - 1; ++i) std::memcpy(at + 3 * i, &words[i], 4);
+      std::memcpy(at + 3 * (some - 1), &words[some - 1], 3);
+    });
   } else if (has_packed_bytes(target) && stride == 4 && target.channels == 4) {
     IW_ACROSS(i, count) {
-      std::uint32_t word = 0;
-      for (int c = 0; c < 4; ++c) word |= to_whole(channels[c][i], 255.0F) << (8 * c);
+      const std::uint32_t word = packed<4>(channels, i);
       std::memcpy(to + 4 * i, &word, sizeof word);
     }
   } else {
@@ -312,7 +345,7 @@ void add_packed_tap(const Surface& source, std::int32_t y, Tap tap, Term term, s
   Chunk<std::uint32_t> words;
   in_chunks(count, [&](std::int32_t first, std::int32_t some) {
     const std::int32_t* const indices = tap.indices + first;
-    for (std::int32_t i = 0; i < some; ++i) words[i] = pixels.at(row + indices[i] * stride);
+    IW_UNROLLED for (std::int32_t i = 0; i < some; ++i) words[i] = pixels.at(row + indices[i] * stride);
     for (std::int32_t c = 0; c < sum.channel_count; ++c) {
       add_bytes(words.data(), 8 * c, tap.weights + first, term, some, channels[c] + first);
     }
@@ -320,9 +353,39 @@ void add_packed_tap(const Surface& source, std::int32_t y, Tap tap, Term term, s
 }
 
 IW_VECTORISED void add_tap(const float* from, Tap tap, Term term, std::int32_t count, float* sum) {
+  std::int32_t done = 0;
+#if defined(__GNUC__) && !defined(__clang__)
+  // One load and a shuffle take the place of a load for each pixel.
+  using Floats [[gnu::vector_size(4 * kTapGroup), gnu::aligned(4), gnu::may_alias]] = float;
+  using Indices [[gnu::vector_size(4 * kTapGroup), gnu::aligned(4), gnu::may_alias]] = std::int32_t;
+  for (; tap.narrow && done + kTapGroup <= count; done += kTapGroup) {
+    const std::int32_t first = tap.indices[done];
+    const Floats terms = __builtin_shuffle(*reinterpret_cast<const Floats*>(from + first - tap.first),
+                                           *reinterpret_cast<const Indices*>(tap.indices + done) - first) *
+                         *reinterpret_cast<const Floats*>(tap.weights + done);
+    Floats& into = *reinterpret_cast<Floats*>(sum + done);
+    into = term == Term::kFirst ? terms : into + terms;
+  }
+#endif
   add_terms(
-      term, count, sum, [&](auto i) { return from[tap.indices[i] - tap.first]; },
-      [&](auto i) { return tap.weights[i]; });
+      term, count - done, sum + done, [&](auto i) { return from[tap.indices[done + i] - tap.first]; },
+      [&](auto i) { return tap.weights[done + i]; });
+}
+
+IW_VECTORISED void sum_tap_pair(const float* from, Tap left, Tap right, std::int32_t count, float* sum) {
+  std::array<float, 2 * kChunk> pairs;
+  in_chunks(count, [&](std::int32_t first, std::int32_t some) {
+    const std::int32_t* const indices = left.indices + first;
+    IW_UNROLLED for (std::ptrdiff_t i = 0; i < some; ++i) {
+      std::memcpy(&pairs[2 * i], from + indices[i] - left.first, 2 * sizeof(float));
+    }
+    IW_ACROSS(i, some) {
+      const float own = pairs[2 * i];
+      const float next = pairs[2 * i + 1];
+      sum[first + i] = own * left.weights[first + i] +
+                       (right.indices[first + i] == indices[i] ? own : next) * right.weights[first + i];
+    }
+  });
 }
 
 IW_VECTORISED void warp_packed_row(const Surface& source, const Region& given, std::int32_t row, std::int32_t count,
@@ -363,13 +426,38 @@ IW_VECTORISED void add_row(const float* from, float weight, Term term, std::int3
   add_terms(term, count, sum, [&](auto i) { return from[i]; }, [&](auto) { return weight; });
 }
 
-IW_VECTORISED void mix_rows(const float* upper, float upper_weight, const float* lower, float lower_weight,
-                            std::int32_t count, float* to) {
-  IW_ACROSS(i, count) to[i] = upper[i] * upper_weight + lower[i] * lower_weight;
+IW_VECTORISED Row mixed(const Mixture& mixture, std::int32_t count, const Row& room) {
+  if (mixture.lower.channel_count == 0) return mixture.upper;
+  for (std::int32_t c = 0; c < room.channel_count; ++c) {
+    float* const to = room.channels[c];
+    with_channel(mixture, c, [&](const auto& number_at) { IW_ACROSS(i, count) to[i] = number_at(i); });
+  }
+  return room;
+}
+
+bool takes_mixtures(const Surface& target, const Conversion& conversion) noexcept {
+  return (target.sample == Sample::kFloat || target.sample == Sample::kByte) && target.channels < 4 &&
+         target.pixel_stride == size_of(target.sample) && !target.is_yuv() && !conversion.clamp && !conversion.to_gray;
+}
+
+IW_VECTORISED void write_mixture(const Surface& target, std::int32_t y, const Conversion& conversion,
+                                 const Mixture& from) {
+  const std::int32_t count = target.width;
+  for (std::int32_t c = 0; c < target.channels; ++c) {
+    std::byte* const to = target.data + y * target.row_stride + (target.blue_first ? 2 - c : c) * target.channel_stride;
+    const float gain = conversion.gain.*kChannels[c];
+    const float bias = conversion.bias.*kChannels[c];
+    with_channel(from, from.upper.channel_count == 1 ? 0 : c, [&](const auto& number_at) {
+      if (target.sample == Sample::kFloat) {
+        IW_ACROSS(i, count) store_number<Sample::kFloat>(to + 4 * i, number_at(i) * gain + bias);
+      } else {
+        IW_ACROSS(i, count) store_number<Sample::kByte>(to + i, number_at(i) * gain + bias);
+      }
+    });
+  }
 }
 
 IW_VECTORISED void convert_row(const Conversion& conversion, const Row& from, std::int32_t count, const Row& to) {
-  static constexpr std::array kChannels{&Color::r, &Color::g, &Color::b, &Color::a};
   const auto channel = [&](std::int32_t c, std::int32_t first, std::int32_t some, float* into) {
     const float Color::* const of = kChannels[c];
     const std::array bounds{conversion.low.*of, conversion.high.*of};

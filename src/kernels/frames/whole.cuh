@@ -32,9 +32,8 @@ struct Planes {
 };
 
 IW_DEVICE Planes planes_at(const Surface& tensor, std::int32_t x, std::int32_t y) {
-  std::byte* green = tensor.data + tensor.channel_stride + y * tensor.row_stride + x * tensor.pixel_stride;
-  const std::int64_t to_blue = tensor.blue_first ? -tensor.channel_stride : tensor.channel_stride;
-  return {green - to_blue, green, green + to_blue};
+  std::byte* red = tensor.data + y * tensor.row_stride + x * static_cast<std::int32_t>(tensor.pixel_stride);
+  return {red, red + tensor.channel_stride, red + 2 * tensor.channel_stride};
 }
 
 IW_DEVICE void store_four(const Repacking& job, std::int32_t x, std::int32_t y, Color (&p)[4]) {
@@ -107,7 +106,7 @@ IW_DEVICE void unpack_420(const Repacking& job) {
   Pack<T, 4> lumas[2];
   IW_EACH(row, 2) {
     const std::int32_t y = bounded(top + row, 0, image.height - 1);
-    lumas[row] = load_pack<T, 4>(image.data + y * image.row_stride + x * image.pixel_stride);
+    lumas[row] = load_pack<T, 4>(image.data + y * image.row_stride + x * sizeof(T));
     other[row] = load_chroma<T>(chroma, chroma_taps(chroma.y, top + row, image.height).other, before, x / 2, after);
   }
   IW_EACH(row, 2) {
@@ -123,8 +122,8 @@ IW_DEVICE void unpack_420(const Repacking& job) {
       const int sample = 1 + i / 2;
       const int beside = i % 2 == 0 ? sample - 1 : sample + 1;
       const std::int32_t share = i % 2 == 0 ? chroma.x.before : chroma.x.after;
-      p[i] = decode_yuv(chroma.decoding, lumas[row].at[i], mix_quarters(run.u[sample], run.u[beside], share),
-                        mix_quarters(run.v[sample], run.v[beside], share));
+      p[i] = saturated(decode_yuv(chroma.decoding, lumas[row].at[i], mix_quarters(run.u[sample], run.u[beside], share),
+                                  mix_quarters(run.v[sample], run.v[beside], share)));
     }
     store_four(job, x, top + row, p);
   }
@@ -154,6 +153,11 @@ IW_DEVICE void load_five(const Repacking& job, std::int32_t x, std::int32_t y, C
   }
 }
 
+/// `weight` is 0 or a power of two, so the compiler may merge the two steps and round no differently.
+IW_DEVICE Color add_share(const Color& sum, const Color& p, float weight) {
+  return {sum.r + p.r * weight, sum.g + p.g * weight, sum.b + p.b * weight, 0.0F};
+}
+
 template <typename T, Sample kSample>
 IW_DEVICE void pack_420_from(const Repacking& job) {
   const Surface& image = job.image;
@@ -163,9 +167,7 @@ IW_DEVICE void pack_420_from(const Repacking& job) {
   const std::int32_t x = cell.x * kPixelsAtOnce;
   const std::int32_t top = cell.y * 2;
   if (x >= image.width || top >= image.height) return;
-  const auto converted = [&](const Color& p) {
-    return clamped(job.conversion, p * job.conversion.gain + job.conversion.bias);
-  };
+  const auto converted = [&](const Color& p) { return saturated(p * job.conversion.gain + job.conversion.bias); };
 
   Color rows[2][5];
   IW_EACH(row, 2) load_five<kSample>(job, x, bounded(top + row, 0, image.height - 1), rows[row]);
@@ -178,17 +180,17 @@ IW_DEVICE void pack_420_from(const Repacking& job) {
     std::uint32_t y[5];
     IW_EACH(i, 5) {
       const Color p = converted(rows[row][i]);
-      y[i] = encode_yuv(m, m.y, p);
-      columns[i] = columns[i] + p * chroma_weight(chroma.y, row);
+      y[i] = static_cast<std::uint32_t>(rounded_bits(weighted(m.y, p))) << m.shift;  // within bounds, as `p` is
+      columns[i] = add_share(columns[i], p, chroma_weight(chroma.y, row));
     }
     if (top + row >= image.height) continue;
-    store_pack<T>(image.data + (top + row) * image.row_stride + x * image.pixel_stride, y[1], y[2], y[3], y[4]);
+    store_pack<T>(image.data + (top + row) * image.row_stride + x * sizeof(T), y[1], y[2], y[3], y[4]);
   }
   std::uint32_t u[2];
   std::uint32_t v[2];
   IW_EACH(i, 2) {
-    const Color sum = columns[2 * i] * chroma_weight(chroma.x, -1) + columns[2 * i + 1] * chroma_weight(chroma.x, 0) +
-                      columns[2 * i + 2] * chroma_weight(chroma.x, 1);
+    Color sum{};
+    IW_EACH(k, 3) sum = add_share(sum, columns[2 * i + k], chroma_weight(chroma.x, k - 1));
     u[i] = encode_yuv(m, m.u, sum);
     v[i] = encode_yuv(m, m.v, sum);
   }
