@@ -7,9 +7,10 @@ if(NOT TARGET indwell_vision)
 endif()
 add_executable(indwell-benchmarks ${sources})
 target_include_directories(indwell-benchmarks PRIVATE .)
-target_link_libraries(indwell-benchmarks PRIVATE indwell indwell_onnxruntime indwell_cuda indwell_fmt_objects
+target_link_libraries(indwell-benchmarks PRIVATE indwell indwell_onnxruntime indwell_cuda indwell_fmt_header_only
                                                  indwell_cli11 indwell_json Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(indwell-benchmarks PRIVATE $<TARGET_NAME_IF_EXISTS:indwell_vision>)
+indwell_precompile(indwell-benchmarks <fmt/format.h> <nlohmann/json.hpp> <indwell/indwell.hpp>)
 add_dependencies(indwell-benchmarks indwell-test-models)
 if(TARGET indwell_headless_vulkan)
   target_link_libraries(indwell-benchmarks PRIVATE indwell_headless_vulkan)

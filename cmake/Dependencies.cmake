@@ -20,7 +20,21 @@ if(DEFINED ENV{INDWELL_CUDA_ARCHS})
 endif()
 set(INDWELL_CUDA_ARCHS "${default_archs}" CACHE STRING "GPU architectures; the last also gets PTX. Empty: no kernels")
 
-set(nvcc_places HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin
+# The sources need CUDA 13, so an older toolkit is passed over.
+function(indwell_check_nvcc result nvcc)
+  execute_process(COMMAND "${nvcc}" --version OUTPUT_VARIABLE text ERROR_QUIET)
+  if(NOT text MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 13)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+function(indwell_check_cuda_header result folder)
+  file(STRINGS "${folder}/cuda.h" line REGEX "^#define CUDA_VERSION ")
+  if(NOT line MATCHES "([0-9]+)" OR CMAKE_MATCH_1 LESS 13000)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
+set(nvcc_places VALIDATOR indwell_check_nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin
                 PATHS /usr/local/cuda "${INDWELL_DEPS_DIR}/cuda-compiler/nvidia/cu13")
 find_program(INDWELL_NVCC nvcc ${nvcc_places})
 if(NOT INDWELL_NVCC AND INDWELL_CUDA_ARCHS)
@@ -61,7 +75,7 @@ indwell_headers(onnxruntime onnxruntime_c_api.h
                 HINTS "${ONNXRUNTIME_ROOT}/include" "${INDWELL_DEPS_DIR}/onnxruntime-headers"
                 PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 set(cuda_hints "${toolkit}/include" "${INDWELL_DEPS_DIR}/cuda-headers/nvidia/cu13/include")
-indwell_headers(cuda cuda.h HINTS ${cuda_hints})
+indwell_headers(cuda cuda.h VALIDATOR indwell_check_cuda_header HINTS ${cuda_hints})
 indwell_headers(nvtx nvtx3/nvToolsExt.h HINTS ${cuda_hints})
 indwell_headers(fmt fmt/core.h PATHS /usr/include)
 indwell_headers(json nlohmann/json.hpp PATHS /usr/include)
@@ -71,10 +85,10 @@ if(INDWELL_BUILD_CLI OR INDWELL_BUILD_TESTS)
 endif()
 target_link_libraries(indwell_cuda INTERFACE indwell_nvtx)
 
-# fmt's own out-of-line half is compiled once here, so that other files need only <fmt/core.h>.
-add_library(indwell_fmt_objects STATIC "${PROJECT_SOURCE_DIR}/cmake/fmt.cpp")
-target_link_libraries(indwell_fmt_objects PUBLIC indwell_fmt)
-set_target_properties(indwell_fmt_objects PROPERTIES CXX_VISIBILITY_PRESET hidden)
+# For programs. The library formats in src/core/error.cpp alone, and its other files need only declarations.
+add_library(indwell_fmt_header_only INTERFACE)
+target_link_libraries(indwell_fmt_header_only INTERFACE indwell_fmt)
+target_compile_definitions(indwell_fmt_header_only INTERFACE FMT_HEADER_ONLY)
 
 # indwell looks in indwell-runtime/ beside itself. Links there let the build tree run with no environment set.
 if(NOT CMAKE_CROSSCOMPILING AND NOT WIN32)

@@ -6,10 +6,13 @@ indwell_embed_kernels(kernel_sources ${kernels})
 add_library(indwell_objects OBJECT ${library_sources} ${kernel_sources})
 target_include_directories(indwell_objects PUBLIC src include)
 target_compile_definitions(indwell_objects PUBLIC INDWELL_BUILDING INDWELL_VERSION_STRING="${PROJECT_VERSION}")
-target_link_libraries(indwell_objects PUBLIC indwell_onnxruntime indwell_cuda indwell_fmt_objects indwell_json
+target_link_libraries(indwell_objects PUBLIC indwell_onnxruntime indwell_cuda indwell_fmt indwell_json
                                              indwell_protozero Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(indwell_objects PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
                                                  VISIBILITY_INLINES_HIDDEN ON)
+set_source_files_properties(src/core/error.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+indwell_precompile(indwell_objects <fmt/core.h>)
+set_source_files_properties(${kernel_sources} src/core/error.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 set(kernel_architectures "")
 if(INDWELL_NVCC)
@@ -40,6 +43,9 @@ target_include_directories(indwell PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 set_target_properties(indwell PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 if(WIN32)
   set_target_properties(indwell PROPERTIES PREFIX "")
+  if(MINGW) # refuses GNU's extensions, which MSVC lacks
+    target_compile_options(indwell_objects PRIVATE -pedantic-errors)
+  endif()
 else()
   set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
   target_link_options(indwell PRIVATE "LINKER:--version-script=${exports}" "LINKER:-z,nodelete"

@@ -18,7 +18,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
 endif()
 
 if(MSVC)
-  add_compile_options(/W4 /utf-8 /permissive- $<$<BOOL:${INDWELL_WERROR}>:/WX>)
+  add_compile_options(/W4 /utf-8 /permissive- /bigobj $<$<BOOL:${INDWELL_WERROR}>:/WX>)
 else()
   add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${INDWELL_WERROR}>:-Werror>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
@@ -40,6 +40,16 @@ if(PROJECT_IS_TOP_LEVEL AND INDWELL_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
       "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 "${INDWELL_CCACHE}")
   set(CMAKE_C_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
+
+# indwell_precompile(<target> <header>...): these and the standard headers, if INDWELL_PRECOMPILE is on.
+function(indwell_precompile target)
+  if(INDWELL_PRECOMPILE)
+    foreach(header "${PROJECT_SOURCE_DIR}/cmake/standard_headers.hpp" ${ARGN})
+      string(REPLACE ">" "$<ANGLE-R>" header "${header}")
+      target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${header}>")
+    endforeach()
+  endif()
+endfunction()
 
 # indwell_glob(<variable> <pattern>...): sources under the current folder, less those of other platforms.
 function(indwell_glob variable)

@@ -25,7 +25,7 @@ add_custom_target(indwell-test-models ALL DEPENDS ${stamps})
 add_library(indwell_test_settings INTERFACE)
 target_include_directories(indwell_test_settings INTERFACE . "${PROJECT_SOURCE_DIR}/include")
 target_compile_options(indwell_test_settings INTERFACE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)
-target_link_libraries(indwell_test_settings INTERFACE GTest::gmock GTest::gtest indwell_fmt_objects indwell_json
+target_link_libraries(indwell_test_settings INTERFACE GTest::gmock GTest::gtest indwell_fmt indwell_json
                       indwell_cuda indwell_onnxruntime Threads::Threads ${CMAKE_DL_LIBS})
 
 indwell_glob(sources support/*.cpp support/*.c)
@@ -48,6 +48,10 @@ function(indwell_test_program name folder)
   if(TARGET indwell_test_support)
     target_sources(${name} PRIVATE $<TARGET_OBJECTS:indwell_test_support>)
   endif()
+  list(LENGTH sources count)
+  if(count GREATER 3)
+    indwell_precompile(${name} <gmock/gmock.h> <nlohmann/json.hpp> <indwell/indwell.hpp>)
+  endif()
   add_dependencies(${name} indwell-test-models)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
@@ -57,9 +61,9 @@ if(sources)
   add_library(indwell-recording-driver SHARED ${sources})
   target_include_directories(indwell-recording-driver PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/src"
                                                                       "${PROJECT_SOURCE_DIR}/include")
-  target_link_libraries(indwell-recording-driver PUBLIC indwell_cuda PRIVATE indwell_fmt_objects Threads::Threads)
-  # The emulator switches stacks with ucontext, which Windows lacks and ThreadSanitizer cannot follow.
-  if(NOT WIN32 AND NOT INDWELL_SANITIZE MATCHES "thread")
+  target_link_libraries(indwell-recording-driver PUBLIC indwell_cuda PRIVATE indwell_fmt Threads::Threads)
+  # The emulator switches stacks, which ThreadSanitizer cannot follow, and is built with GCC's options.
+  if(NOT MSVC AND NOT INDWELL_SANITIZE MATCHES "thread")
     include(emulator/Emulator.cmake)
     indwell_add_emulator(indwell-recording-driver)
   endif()
@@ -79,7 +83,7 @@ set(need_ranking_kernels Images.Reductions* Images.AWarmPipeline* GpuPipeline.*)
 set(slow_when_emulated
     GpuNetworks.* *LevelOff* *LevelsOff* *.CanBeChangedWhileRunning* *.TrimReturns* *.SessionsShareScratch* *.OneHugeInput*
     *.EachOfAThousandFrames* *.ThoseThatFitOneAtATime* *.HandlesAreReleasedInEveryOrder*)
-if(TARGET indwell-recording-driver AND NOT WIN32 AND NOT INDWELL_SANITIZE MATCHES "thread")
+if(TARGET indwell-recording-driver AND NOT MSVC AND NOT INDWELL_SANITIZE MATCHES "thread")
   string(JOIN ":" left_out ${need_onnxruntime_on_cuda} ${need_ranking_kernels} ${slow_when_emulated})
   add_test(NAME indwell-tests-on-emulator COMMAND indwell-tests --gtest_brief=1 "--gtest_filter=Gpu*:*/cuda-${left_out}")
   set_property(TEST indwell-tests-on-emulator PROPERTY ENVIRONMENT INDWELL_REQUIRE_GPU=1 RECORDING_POISON=1

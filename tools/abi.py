@@ -160,7 +160,7 @@ def csharp(path: str) -> None:
     for name, function in interface.functions.items():
         arguments = ", ".join(f"{csharp_type(interface, each.type)} @{each.name}" for each in parameters(function))
         result = csharp_type(interface, function.type)
-        lines.append(f'    [DllImport("indwell")] public static extern {result} {name}({arguments});')
+        lines.append(f'    [DllImport("libindwell")] public static extern {result} {name}({arguments});')
     Path(path).write_text("\n".join([*lines, "}", ""]))
 
 

@@ -18,7 +18,7 @@ target_include_directories(indwell_vision PUBLIC .)
 target_link_libraries(indwell_vision PUBLIC indwell::indwell PRIVATE ${codecs})
 
 add_library(indwell_vision_program STATIC program.cpp)
-target_link_libraries(indwell_vision_program PUBLIC indwell_vision indwell_fmt_objects
+target_link_libraries(indwell_vision_program PUBLIC indwell_vision indwell_fmt_header_only
                       PRIVATE indwell_cli11 indwell_json Threads::Threads)
 # CLI11 takes three times as long to compile with optimisation, and none of this file is timed.
 target_compile_options(indwell_vision_program PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)

@@ -95,8 +95,24 @@ inline TextureFormat to_texture_format(DXGI_FORMAT format) {
   if (format == DXGI_FORMAT_R8G8_UNORM) return TextureFormat::kRg8;
   if (format == DXGI_FORMAT_R16G16_UNORM) return TextureFormat::kRg16;
   if (format == DXGI_FORMAT_R32G32B32A32_FLOAT) return TextureFormat::kRgba32f;
-  throw Error(INDWELL_ERROR_UNSUPPORTED,
-              "DXGI_FORMAT " + std::to_string(format) + " cannot be imported: use one that TextureFormat lists");
+  throw Error(INDWELL_ERROR_UNSUPPORTED, "DXGI_FORMAT " + std::to_string(format) +
+                                             " cannot be imported: use one that TextureFormat lists. "
+                                             "For a typeless one, give the format to read it in");
+}
+
+/// Whether a texture in that format, which may be typeless, can be read as `wanted`.
+inline bool can_read_as(DXGI_FORMAT format, TextureFormat wanted) {
+  if (format == DXGI_FORMAT_R8G8B8A8_TYPELESS) return wanted == TextureFormat::kRgba8;
+  if (format == DXGI_FORMAT_B8G8R8A8_TYPELESS) return wanted == TextureFormat::kBgra8;
+  if (format == DXGI_FORMAT_R10G10B10A2_TYPELESS) return wanted == TextureFormat::kRgb10a2;
+  if (format == DXGI_FORMAT_R8_TYPELESS) return wanted == TextureFormat::kR8;
+  if (format == DXGI_FORMAT_R8G8_TYPELESS) return wanted == TextureFormat::kRg8;
+  if (format == DXGI_FORMAT_R16_TYPELESS) return wanted == TextureFormat::kR16 || wanted == TextureFormat::kR16f;
+  if (format == DXGI_FORMAT_R16G16_TYPELESS) return wanted == TextureFormat::kRg16;
+  if (format == DXGI_FORMAT_R32_TYPELESS) return wanted == TextureFormat::kR32f;
+  if (format == DXGI_FORMAT_R16G16B16A16_TYPELESS) return wanted == TextureFormat::kRgba16 || wanted == TextureFormat::kRgba16f;
+  if (format == DXGI_FORMAT_R32G32B32A32_TYPELESS) return wanted == TextureFormat::kRgba32f;
+  return wanted == to_texture_format(format);
 }
 
 /// A committed buffer.
@@ -118,8 +134,8 @@ Buffer<T> import_buffer(const Device& device, ID3D12Heap* heap, std::uint64_t of
   return indwell::import_buffer<T>(device, {exported.handle(), heap->GetDesc().SizeInBytes, offset}, count);
 }
 
-/// A committed texture.
-inline Texture import_texture(const Device& device, ID3D12Resource* resource) {
+/// A committed texture, read in the given format. A typeless one, as engines share them, has none of its own.
+inline Texture import_texture(const Device& device, ID3D12Resource* resource, TextureFormat format) {
   const Exported exported(resource, INDWELL_HANDLE_D3D12_RESOURCE);
   const D3D12_RESOURCE_DESC description = resource->GetDesc();
   if (description.Dimension != D3D12_RESOURCE_DIMENSION_TEXTURE2D || description.DepthOrArraySize != 1 ||
@@ -127,10 +143,20 @@ inline Texture import_texture(const Device& device, ID3D12Resource* resource) {
     throw Error(INDWELL_ERROR_UNSUPPORTED,
                 "only a 2D texture of one layer, one sample and the UNKNOWN layout can be imported");
   }
+  if (!can_read_as(description.Format, format)) {
+    throw Error(INDWELL_ERROR_INVALID_ARGUMENT,
+                "a texture of DXGI_FORMAT " + std::to_string(description.Format) + " cannot be read in that format");
+  }
   return indwell::import_texture(
       device, {exported.handle(), detail::allocation_size(resource)},
-      {static_cast<std::uint32_t>(description.Width), description.Height, to_texture_format(description.Format),
+      {static_cast<std::uint32_t>(description.Width), description.Height, format,
        Tiling::kOptimal, 0, description.MipLevels, (description.Flags & D3D12_RESOURCE_FLAG_ALLOW_RENDER_TARGET) != 0});
+}
+
+/// A committed texture, in its own format.
+inline Texture import_texture(const Device& device, ID3D12Resource* resource) {
+  detail::device_of(resource);  // refuses null
+  return import_texture(device, resource, to_texture_format(resource->GetDesc().Format));
 }
 
 inline Semaphore import_fence(const Device& device, ID3D12Fence* fence) {

@@ -17,6 +17,7 @@ iw::Buffer allocate(const iw::DevicePtr& device, indwell_memory_kind memory, uin
 iw::Buffer host_memory(const iw::Buffer& other_side, const void* data, uint64_t size) {
   const iw::Device& device = *other_side.storage->device();
   const iw::cuda::ContextScope scope(device.context().get());
+  scope.check();
   return iw::checked_pointer(device, INDWELL_MEMORY_HOST, const_cast<void*>(data), size);
 }
 
@@ -79,6 +80,7 @@ indwell_error* indwell_buffer_wrap(indwell_device* device, indwell_memory_kind m
     auto& made = result(buffer, "buffer");
     const iw::DevicePtr& owner = required(device, "device").object;
     const iw::cuda::ContextScope scope(owner->context().get());
+    scope.check();
     auto wrapped = std::make_unique<indwell_buffer>(iw::checked_pointer(*owner, memory, data, size));
     std::function<void()> on_release;
     if (release != nullptr) on_release = [release, user_data] { release(user_data); };

@@ -11,6 +11,7 @@ indwell_error* indwell_stream_create(indwell_device* device, indwell_stream** st
     auto& made = result(stream, "stream");
     const iw::DevicePtr& owner = required(device, "device").object;
     const iw::cuda::ContextScope scope(owner->context().get());
+    scope.check();
     made = new indwell_stream(std::make_shared<iw::Stream>(owner));
   });
 }
@@ -20,6 +21,7 @@ indwell_error* indwell_stream_wrap(indwell_device* device, void* native, indwell
     auto& made = result(stream, "stream");
     const iw::DevicePtr& owner = required(device, "device").object;
     const iw::cuda::ContextScope scope(owner->context().get());
+    scope.check();
     made = new indwell_stream(std::make_shared<iw::Stream>(owner, native));
   });
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <thread>
 
 #include "core/error.hpp"
 #include "core/shape.hpp"
@@ -64,13 +65,17 @@ std::optional<BlockPool::Block> BlockPool::allocate_within(std::uint64_t size, s
 }
 
 void BlockPool::release(Block block) {
-  const bool unused = block.uses.done();
-  const std::lock_guard lock(mutex_);
-  if (unused) {
-    restore(block);
-  } else {
-    pending_.push_back(std::move(block));
+  if (!block.uses.done()) {
+    try {
+      const std::lock_guard lock(mutex_);
+      pending_.emplace_back() = std::move(block);
+      return;
+    } catch (const std::bad_alloc&) {  // destructors call this
+      while (!block.uses.done()) std::this_thread::yield();
+    }
   }
+  const std::lock_guard lock(mutex_);
+  restore(block);
 }
 
 std::optional<BlockPool::Block> BlockPool::reuse_pending(std::uint64_t size, StreamId stream) {

@@ -8,13 +8,22 @@
 #include <mutex>
 #include <thread>
 
+#include "core/error.hpp"
+#include "platform/system.hpp"
+
 namespace iw {
 namespace {
 
 using namespace std::chrono_literals;
 
 std::atomic<bool> exiting{false};
+thread_local bool runs_exit_handlers = false;
 thread_local int actions_on_this_thread = 0;
+std::atomic<int> delays{0};
+thread_local int delays_on_this_thread = 0;
+
+// A call that takes longer is taken to be stuck, as behind a stream that the exiting thread holds shut.
+constexpr int kLongestDelayMs = 60'000;
 
 class Deferred {
  public:
@@ -88,7 +97,7 @@ Deferred& deferred() {
 }  // namespace
 
 bool process_exiting() noexcept {
-  return exiting.load();
+  return exiting.load() || platform::other_threads_have_ended();
 }
 
 void watch_for_exit() noexcept {
@@ -98,8 +107,25 @@ void watch_for_exit() noexcept {
   if (handlers.load() >= kMostHandlers) return;
   ++handlers;
   static_cast<void>(std::atexit([] {
-    if (!exiting.exchange(true)) deferred().await_running();
+    runs_exit_handlers = true;
+    if (exiting.exchange(true) || platform::other_threads_have_ended()) return;
+    deferred().await_running();
+    wait_until([] { return delays <= delays_on_this_thread; }, kLongestDelayMs);
   }));
+}
+
+DelaysExit::DelaysExit() {
+  ++delays;
+  if (exiting && !runs_exit_handlers && delays_on_this_thread == 0) {
+    --delays;
+    fail(INDWELL_ERROR_UNSUPPORTED, "the process is exiting, and ONNX Runtime may be gone");
+  }
+  ++delays_on_this_thread;
+}
+
+DelaysExit::~DelaysExit() {
+  --delays_on_this_thread;
+  --delays;
 }
 
 void defer(std::function<bool()> ready, std::function<void()> action) {

@@ -11,6 +11,16 @@ bool process_exiting() noexcept;
 /// that `process_exiting` turns true before that library shuts down.
 void watch_for_exit() noexcept;
 
+/// Exit handlers wait while one lives, so that ONNX Runtime is not shut down under another thread. Once they have
+/// begun, making one fails on any thread but theirs.
+class DelaysExit {
+ public:
+  DelaysExit();
+  DelaysExit(const DelaysExit&) = delete;
+  DelaysExit& operator=(const DelaysExit&) = delete;
+  ~DelaysExit();
+};
+
 /// Runs `action` on the library's one background thread once `ready` holds, unless the process is exiting. Neither may
 /// throw. Whatever they capture is destroyed on that thread.
 void defer(std::function<bool()> ready, std::function<void()> action);

@@ -1,5 +1,7 @@
 #include "core/range_allocator.hpp"
 
+#include <new>
+
 namespace iw {
 
 RangeAllocator::Holes::const_iterator RangeAllocator::best_hole(std::uint64_t size) const noexcept {
@@ -33,6 +35,11 @@ std::optional<std::uint64_t> RangeAllocator::allocate(std::uint64_t size) {
 
 void RangeAllocator::free(std::uint64_t offset, std::uint64_t size) {
   used_ -= size;
+  if (used_ == 0) {
+    holes_.clear();
+    top_ = 0;
+    return;
+  }
   auto after = holes_.lower_bound(offset);
   if (after != holes_.end() && after->first == offset + size) {
     size += after->second;
@@ -47,8 +54,11 @@ void RangeAllocator::free(std::uint64_t offset, std::uint64_t size) {
   }
   if (offset + size == top_) {
     top_ = offset;
-  } else {
+    return;
+  }
+  try {
     holes_.emplace(offset, size);
+  } catch (const std::bad_alloc&) {  // destructors call this. The hole comes back when all is free
   }
 }
 

@@ -28,6 +28,10 @@ bool runs_cudnn_plans(const std::set<std::string>& operators) {
   return first_present(operators, {"Conv", "ConvTranspose", "FusedConv", "NhwcConv"}) != nullptr;
 }
 
+const char* sizes_by_data(const std::set<std::string>& operators) {
+  return first_present(operators, {"NonZero", "NonMaxSuppression", "Compress", "Unique"});
+}
+
 std::string judge_model(const std::set<std::string>& operators) {
   // ONNX Runtime removes the dropouts that do nothing, so one that is left may be in training mode.
   if (const char* name = first_present(
@@ -46,7 +50,7 @@ std::string judge_run(const RunFacts& facts, const std::set<std::string>& operat
                       const std::set<std::string>& cpu_operators) {
   const std::string no_kernel = cpu_operators.empty() ? "" : format(" ({} runs on the CPU)", *cpu_operators.begin());
   if (facts.read_back) {
-    if (const char* name = first_present(operators, {"NonZero", "NonMaxSuppression", "Compress", "Unique"})) {
+    if (const char* name = sizes_by_data(operators)) {
       return format("{} makes a shape that depends on data", name);
     }
     return "the host reads values from the device during the run" + no_kernel;

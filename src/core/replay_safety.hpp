@@ -37,6 +37,9 @@ std::uint64_t host_input_bytes(const std::vector<Port>& ports, std::span<const F
 /// Whether cuDNN makes a plan for each shape, and destroys it for the next.
 bool runs_cudnn_plans(const std::set<std::string>& operators);
 
+/// One of them whose output's size the host must read from the device, or null.
+const char* sizes_by_data(const std::set<std::string>& operators);
+
 std::string judge_model(const std::set<std::string>& operators);
 /// The operators and the compute nodes left on the CPU only make the reason more exact.
 std::string judge_run(const RunFacts& facts, const std::set<std::string>& operators,

@@ -24,7 +24,12 @@ std::byte* ScratchRegion::allocate(std::uint64_t size) {
       const auto offset = segment.ranges.allocate(size);
       if (!offset) continue;
       std::byte* data = segment.memory.extent->data() + *offset;
-      blocks_.emplace(data, Placement{&segment, size});
+      try {
+        blocks_.emplace(data, Placement{&segment, size});
+      } catch (...) {
+        segment.ranges.free(*offset, size);
+        throw;
+      }
       live_bytes_ += size;
       most_live_bytes_ = std::max(most_live_bytes_, live_bytes_);
       extent_ = std::max(extent_, segment.start + *offset + size);

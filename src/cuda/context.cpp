@@ -99,7 +99,8 @@ std::shared_ptr<Context> Context::adopt(CUctx_st* native) {
   check(result, "find the GPU of the context to adopt");
 
   CUcontext primary = nullptr;
-  if (primary_is_active(device) && cu.cuDevicePrimaryCtxRetain(&primary, device) == CUDA_SUCCESS) {
+  if (primary_is_active(device)) {
+    check(cu.cuDevicePrimaryCtxRetain(&primary, device), "find the primary context");
     cu.cuDevicePrimaryCtxRelease(device);
   }
   return std::shared_ptr<Context>(new Context(native, device, native == primary));
@@ -110,7 +111,10 @@ std::shared_ptr<Context> Context::share_queue(int index, indwell_context_kind ki
   const CUdevice device = device_at(index);
   const bool d3d12 = kind == INDWELL_CONTEXT_D3D12_QUEUE;
   const auto which = d3d12 ? CU_DEVICE_ATTRIBUTE_D3D12_CIG_SUPPORTED : CU_DEVICE_ATTRIBUTE_VULKAN_CIG_SUPPORTED;
-  if (int supported = 0; cu.cuDeviceGetAttribute(&supported, which, device) != CUDA_SUCCESS || supported == 0) {
+  int supported = 0;
+  if (const CUresult asked = cu.cuDeviceGetAttribute(&supported, which, device); asked != CUDA_ERROR_INVALID_VALUE)
+    check(asked, "read an attribute of the GPU");  // that one is from a driver too old to know it
+  if (supported == 0) {
     fail(INDWELL_ERROR_UNSUPPORTED,
          "GPU {} or its driver lacks CUDA in Graphics for {}. Open an ordinary CUDA device: imports work there too",
          index, d3d12 ? "Direct3D 12" : "Vulkan");
@@ -125,6 +129,7 @@ std::shared_ptr<Context> Context::share_queue(int index, indwell_context_kind ki
 }
 
 Context::Context(CUctx_st* native, int index, bool primary) : native_(native), index_(index), primary_(primary) {
+  spare_events_.reserve(kMostSpareEvents);  // so that returning one cannot fail
   const CUdevice device = device_at(index);
   capabilities_.compute_capability = compute_capability(device);
   capabilities_.multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
@@ -133,9 +138,14 @@ Context::Context(CUctx_st* native, int index, bool primary) : native_(native), i
   capabilities_.virtual_memory = attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0;
 
   // A context that shares a graphics queue has less shared memory, and no virtual memory calls.
+  if (primary) return;
   const ContextScope scope(this);
+  scope.check();
   std::size_t limit = 0;
-  if (primary || driver().cuCtxGetLimit(&limit, CU_LIMIT_CIG_ENABLED) != CUDA_SUCCESS || limit == 0) return;
+  const CUresult asked = driver().cuCtxGetLimit(&limit, CU_LIMIT_CIG_ENABLED);
+  if (asked == CUDA_ERROR_UNSUPPORTED_LIMIT || asked == CUDA_ERROR_INVALID_VALUE || asked == CUDA_ERROR_NOT_SUPPORTED) return;
+  check(asked, "ask whether the context shares a graphics queue");
+  if (limit == 0) return;
   check(driver().cuCtxGetLimit(&limit, CU_LIMIT_SHMEM_SIZE), "read the context's cap on shared memory");
   capabilities_.shared_memory_cap = static_cast<std::uint32_t>(limit);
   capabilities_.virtual_memory = false;
@@ -152,6 +162,7 @@ Context::~Context() {
 
 indwell_device_info Context::info() const {
   const ContextScope scope(this);
+  scope.check();
   return describe_current(index_);
 }
 
@@ -166,8 +177,10 @@ Function Context::function(const KernelImage& image, std::string_view name, std:
   if (image.data == nullptr) {
     fail(INDWELL_ERROR_UNSUPPORTED, "this indwell was built without nvcc, so it lacks its {} kernels", image.name);
   }
-  const std::lock_guard lock(modules_mutex_);
+  std::unique_lock finding(modules_mutex_);
   Module& module = modules_[&image];
+  finding.unlock();
+  const std::lock_guard lock(module.mutex);
   auto found = module.functions.find(name);
   if (found == module.functions.end()) {
     const BlockingSection section(this, "load a kernel for its first use");
@@ -215,10 +228,17 @@ ContextScope::ContextScope(const Context* context) noexcept : active_(context !=
   const Driver& cu = driver();
   CUcontext current = nullptr;
   cu.cuCtxGetCurrent(&current);
-  pushed_ = current != context->native() && cu.cuCtxPushCurrent(context->native()) == CUDA_SUCCESS;
+  if (current != context->native()) {
+    result_ = cu.cuCtxPushCurrent(context->native());
+    pushed_ = result_ == CUDA_SUCCESS;
+  }
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   cu.cuThreadExchangeStreamCaptureMode(&mode);
   capture_mode_ = mode;
+}
+
+void ContextScope::check() const {
+  cuda::check(static_cast<CUresult>(result_), "enter the device's context");
 }
 
 ContextScope::~ContextScope() {

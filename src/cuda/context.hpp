@@ -76,6 +76,7 @@ class Context {
     std::uint32_t dynamic_shared_bytes = 0;
   };
   struct Module {
+    std::mutex mutex;  // its own, since a load can take seconds where the driver must compile
     CUmod_st* handle = nullptr;
     std::map<std::string, LoadedFunction, std::less<>> functions;
   };
@@ -97,8 +98,12 @@ class ContextScope {
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
 
+  /// Fails if the context could not be entered. Without this, new work would land in the caller's own.
+  void check() const;
+
  private:
   bool active_;
+  int result_ = 0;
   bool pushed_ = false;
   int capture_mode_ = 0;
 };

@@ -53,14 +53,15 @@ Driver load() {
   INDWELL_DRIVER_FUNCTIONS(INDWELL_RESOLVE)
 #undef INDWELL_RESOLVE
 #undef INDWELL_QUOTE
-  if (table.cuDriverGetVersion != nullptr) table.cuDriverGetVersion(&table.version);
+  CUresult result = table.cuDriverGetVersion != nullptr ? table.cuDriverGetVersion(&table.version) : CUDA_SUCCESS;
   if (missing != nullptr) {
     fail(INDWELL_ERROR_LIBRARY_TOO_OLD,
          "the NVIDIA driver {} supports CUDA {}.{} and lacks {}; CUDA {}.{} or later is needed. Update the driver",
          table.path, table.version / 1000, table.version % 1000 / 10, missing, kOldestDriver / 1000,
          kOldestDriver % 1000 / 10);
   }
-  if (const CUresult result = table.cuInit(0); result != CUDA_SUCCESS) {
+  if (result == CUDA_SUCCESS) result = table.cuInit(0);
+  if (result != CUDA_SUCCESS) {
     fail(INDWELL_ERROR_NO_DEVICE, "the NVIDIA driver {} offers no GPU: {}. Check nvidia-smi and CUDA_VISIBLE_DEVICES",
          table.path, describe(table, result));
   }

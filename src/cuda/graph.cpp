@@ -18,7 +18,12 @@ bool is_host(CUmemorytype type, CUdeviceptr address) {
 std::unique_ptr<ExecutableGraph> instantiated(CUgraph graph, const ContextPtr& context) {
   CUgraphExec handle = nullptr;
   check(driver().cuGraphInstantiateWithFlags(&handle, graph, 0), "instantiate a graph");
-  return std::make_unique<ExecutableGraph>(context, handle);
+  try {
+    return std::make_unique<ExecutableGraph>(context, handle);
+  } catch (...) {
+    driver().cuGraphExecDestroy(handle);
+    throw;
+  }
 }
 
 std::shared_ptr<CUevent_st> timestamp(NativeStream stream) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 #include <vector>
 
@@ -49,9 +50,15 @@ class PlainSource final : public MemorySource {
 
   std::unique_ptr<Extent> allocate(std::uint64_t size, bool /*resizable*/) override {
     const ContextScope scope(context_.get());
+    scope.check();
     const BlockingSection section(context_.get(), "take more memory from the driver");
     auto* data = static_cast<std::byte*>(allocate_unmanaged(pinned_, size));
-    return data != nullptr ? std::make_unique<PlainExtent>(context_, pinned_, data, size) : nullptr;
+    try {
+      return data != nullptr ? std::make_unique<PlainExtent>(context_, pinned_, data, size) : nullptr;
+    } catch (...) {
+      free_unmanaged(pinned_, data);
+      throw;
+    }
   }
 
  private:
@@ -78,16 +85,18 @@ class VirtualExtent final : public Extent {
   }
 
   ~VirtualExtent() override {
-    free_when_safe(context_, [base = base_, capacity = capacity_, pieces = std::move(pieces_)] {
-      CUdeviceptr next = base;
-      for (const std::uint64_t piece : pieces) driver().cuMemUnmap(std::exchange(next, next + piece), piece);
-      driver().cuMemAddressFree(base, capacity);
-    });
+    try {
+      free_when_safe(context_, [base = base_, capacity = capacity_, pieces = pieces_] { free(base, capacity, pieces); });
+    } catch (const std::bad_alloc&) {
+      const ContextScope scope(context_.get());
+      free(base_, capacity_, pieces_);
+    }
   }
 
   bool grow_to(std::uint64_t size) override {
     if (size > capacity_) return false;
     const ContextScope scope(context_.get());
+    scope.check();
     const BlockingSection section(context_.get(), "take more memory from the driver");
     const std::uint64_t before = size_;
     CUresult result = CUDA_SUCCESS;
@@ -111,7 +120,18 @@ class VirtualExtent final : public Extent {
   }
 
  private:
+  static void free(CUdeviceptr base, std::uint64_t capacity, const std::vector<std::uint64_t>& pieces) noexcept {
+    CUdeviceptr next = base;
+    for (const std::uint64_t piece : pieces) driver().cuMemUnmap(std::exchange(next, next + piece), piece);
+    driver().cuMemAddressFree(base, capacity);
+  }
+
   CUresult map_piece(std::uint64_t size) {
+    try {
+      pieces_.reserve(std::bit_ceil(pieces_.size() + 1));
+    } catch (const std::bad_alloc&) {
+      return CUDA_ERROR_OUT_OF_MEMORY;
+    }
     CUmemGenericAllocationHandle handle = 0;
     CUresult result = driver().cuMemCreate(&handle, size, &placement_.properties, 0);
     if (result != CUDA_SUCCESS) return result;
@@ -143,13 +163,20 @@ class VirtualSource final : public MemorySource {
     const bool on_device = placement_.properties.location.type == CU_MEM_LOCATION_TYPE_DEVICE;
     if (on_device && size > device_size_) return nullptr;
     const ContextScope scope(context_.get());
+    scope.check();
     const BlockingSection section(context_.get(), "take more memory from the driver");
     const std::uint64_t capacity = resizable ? device_size_ : size;
     CUdeviceptr base = 0;
     const CUresult result = driver().cuMemAddressReserve(&base, capacity, kGranule, 0, 0);
     // The driver calls a size beyond the address space invalid.
     if (result == CUDA_ERROR_INVALID_VALUE || !succeeded(result, "reserve addresses")) return nullptr;
-    auto extent = std::make_unique<VirtualExtent>(context_, placement_, base, capacity, resizable);
+    std::unique_ptr<Extent> extent;
+    try {
+      extent = std::make_unique<VirtualExtent>(context_, placement_, base, capacity, resizable);
+    } catch (...) {
+      driver().cuMemAddressFree(base, capacity);
+      throw;
+    }
     if (!extent->grow_to(size)) return nullptr;
     return extent;
   }

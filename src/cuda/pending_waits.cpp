@@ -25,6 +25,8 @@ struct Wait {
 };
 
 struct State {
+  State() { sections.reserve(1024); }  // destructors open them
+
   std::mutex mutex;
   std::condition_variable section_closed;
   std::list<Wait> waits;

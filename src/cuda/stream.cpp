@@ -21,7 +21,9 @@ class EventFence final : public Fence {
   [[nodiscard]] bool done() const noexcept override {
     if (passed_) return true;
     const ContextScope scope(context_.get());
-    const CUresult result = driver().cuEventQuery(event_);
+    CUresult result = driver().cuEventQuery(event_);
+    // A failure means that no work will run only if it lasts.
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) result = driver().cuEventQuery(event_);
     if (result == CUDA_SUCCESS) passed_ = true;
     // The driver will not answer for a stream that the application is capturing.
     const bool unknown = result == CUDA_ERROR_CAPTURED_EVENT || result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
@@ -32,6 +34,7 @@ class EventFence final : public Fence {
     if (passed_) return;
     refuse_if_wait_pending(*context_, "wait for the GPU", this);
     const ContextScope scope(context_.get());
+    scope.check();
     check(driver().cuEventSynchronize(event_), "wait for the GPU");
     passed_ = true;
   }

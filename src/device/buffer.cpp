@@ -73,7 +73,12 @@ Buffer allocate_buffer(const DevicePtr& device, indwell_memory_kind kind, std::u
                                               : memory.host_buffers();
   BlockPool::Block block = pool.allocate(size, stream);
   std::byte* data = block.data;
-  return {std::make_shared<Storage>(device, kind, pool, std::move(block)), data, size, space};
+  try {
+    return {std::make_shared<Storage>(device, kind, pool, std::move(block)), data, size, space};
+  } catch (const std::bad_alloc&) {
+    pool.release(std::move(block));  // NOLINT(bugprone-use-after-move): no Storage was made
+    throw;
+  }
 }
 
 Buffer checked_pointer(const Device& device, indwell_memory_kind kind, void* data, std::uint64_t size) {

@@ -59,6 +59,7 @@ indwell_device_info describe_cpu() {
 std::shared_ptr<Device> Device::open(const indwell_device_options& options, std::string fallback_reason) {
   const cuda::ContextPtr context = open_context(options);
   const cuda::ContextScope scope(context.get());
+  scope.check();
   std::shared_ptr<Device> device(new Device(context, options, std::move(fallback_reason)), destroy_when_idle);
   watch_for_exit();
   return device;

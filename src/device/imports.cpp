@@ -76,6 +76,7 @@ Buffer import_buffer(const DevicePtr& device, const indwell_external_memory& mem
   if (size == 0) size = memory.allocation_size - std::min(memory.offset, memory.allocation_size);
   check_range(memory, size);
   const cuda::ContextScope scope(context.get());
+  scope.check();
   auto imported = std::make_shared<cuda::ExternalMemory>(context, memory);
   std::byte* data = imported->map_bytes(memory.offset, size);
   return owned_by(device, std::move(imported), data, size);
@@ -94,6 +95,7 @@ Texture::Texture(const DevicePtr& device, const indwell_external_memory& memory,
   }
   check_range(memory, info.height * row_bytes());
   const cuda::ContextScope scope(context.get());
+  scope.check();
   auto imported = std::make_shared<cuda::ExternalMemory>(context, memory);
   rows_.array = imported->map_image(memory.offset, info_);
   texels_ = imported->surface();
@@ -199,6 +201,7 @@ Semaphore::Semaphore(const DevicePtr& device, const indwell_handle& handle)
               handle.kind == INDWELL_HANDLE_VULKAN_BINARY_SEMAPHORE_WIN32) {
   const cuda::ContextPtr& context = context_for_import(*device);
   const cuda::ContextScope scope(context.get());
+  scope.check();
   auto imported = std::make_shared<cuda::ExternalSemaphore>(context, handle);
   native_ = imported.get();
   life_ = owned_by(device, std::move(imported));

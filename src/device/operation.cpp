@@ -14,6 +14,14 @@ namespace {
 // Small enough for the GPU to fetch one piece while the host fills the next, and for any ring to hold.
 constexpr std::uint64_t kStagingPiece = kGranule;
 
+/// For work that has no fence, and whose memory is about to be reused.
+void wait_if_possible(cuda::NativeStream stream) noexcept {
+  try {
+    cuda::synchronize(stream);
+  } catch (const std::exception&) {  // the context is lost, and no work will run
+  }
+}
+
 }  // namespace
 
 Operation::Operation(const DevicePtr& device, const Stream* stream, Kind kind)
@@ -23,6 +31,7 @@ Operation::Operation(const DevicePtr& device, const Stream* stream, Kind kind)
          device->label());
   }
   if (!device->is_gpu()) return;
+  scope_.check();
   if (stream != nullptr) {
     native_ = stream->native();
     cuda::check_not_capturing(native_);
@@ -36,10 +45,7 @@ Operation::Operation(const DevicePtr& device, const Stream* stream, Kind kind)
 }
 
 Operation::~Operation() {
-  try {
-    if (!used_.empty() || !temporaries_.empty()) mark();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the context is lost, and no work will run
-  }
+  if (!used_.empty() || !temporaries_.empty()) mark_or_wait();
 }
 
 std::weak_ptr<const void> Operation::stream_life() const {
@@ -122,6 +128,7 @@ void Operation::upload(std::byte* target, const std::byte* source, std::uint64_t
       cuda::copy(target + done, block->data, piece, native_);
       block->uses.add(cuda::record_fence(device_->context(), native_, id_));
     } catch (...) {
+      wait_if_possible(native_);
       ring.release(std::move(*block));
       throw;
     }
@@ -132,11 +139,22 @@ void Operation::upload(std::byte* target, const std::byte* source, std::uint64_t
 
 FencePtr Operation::mark() {
   if (!fence_ && device_->is_gpu()) {
-    fence_ = cuda::record_fence(device_->context(), native_, id_);
-    for (const auto& storage : used_) storage->record_use(fence_);
-    for (const auto& storage : temporaries_) storage->record_use(fence_);
+    FencePtr fence = cuda::record_fence(device_->context(), native_, id_);
+    for (const auto& storage : used_) storage->record_use(fence);
+    for (const auto& storage : temporaries_) storage->record_use(fence);
+    fence_ = std::move(fence);
   }
   return fence_;
+}
+
+FencePtr Operation::mark_or_wait() noexcept {
+  try {
+    return mark();
+  } catch (const std::exception&) {
+    traffic_.note_wait("no event could be recorded");
+    wait_if_possible(native_);
+    return nullptr;
+  }
 }
 
 void Operation::finish() {

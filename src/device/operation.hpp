@@ -56,6 +56,8 @@ class Operation {
 
   /// A fence after the work queued so far, which the buffers are marked with. Null on the CPU.
   FencePtr mark();
+  /// The same where nothing may fail. If no fence can be had, this waits for the work, and returns null.
+  FencePtr mark_or_wait() noexcept;
   /// Says that work was queued directly on `native()` after the last `mark`.
   void note_work() noexcept { fence_ = nullptr; }
   /// If the call has waited, also reports an index out of range that the work met.

@@ -1,5 +1,6 @@
 #include "engine/weights.hpp"
 
+#include <bit>
 #include <ranges>
 
 #include "core/shape.hpp"
@@ -23,7 +24,10 @@ class Temporaries final : public Arena {
     for (BlockPool::Block& block : blocks) pool_.release(std::move(block));
   }
 
-  std::byte* allocate(u64 size) override { return blocks.emplace_back(pool_.allocate(size)).data; }
+  std::byte* allocate(u64 size) override {
+    blocks.reserve(std::bit_ceil(blocks.size() + 1));
+    return blocks.emplace_back(pool_.allocate(size)).data;
+  }
   void release(std::byte* /*block*/) override {}
 
   std::vector<BlockPool::Block> blocks;
@@ -109,9 +113,9 @@ void Weights::load(const Program& program, Launcher& launcher, cuda::NativeStrea
   cuda::synchronize(stream);
   if (fault != 0) fail_with_fault(*program.origins, fault);
 
-  for (const auto& [index, offset] : offsets) addresses_[program.buffers[index].key] = base + offset;
   blocks_.push_back(std::move(temporaries.blocks.front()));
   temporaries.blocks.erase(temporaries.blocks.begin());
+  for (const auto& [index, offset] : offsets) addresses_[program.buffers[index].key] = base + offset;
 }
 
 void fail_with_fault(const std::vector<ir::Origin>& origins, u32 code) {

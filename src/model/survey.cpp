@@ -82,7 +82,7 @@ class Surveyor {
       }
       if (field.number == graph_field::kOutput && depth > 0)
         note_read(last_field(field.bytes, value_field::kName).bytes);
-      if (port || field.number == graph_field::kValueInfo) value(field.bytes, port && depth == 0);
+      if (port || field.number == graph_field::kValueInfo) value(field.bytes);
     });
     for (const Node& each : nodes) node(each, depth);
   }
@@ -99,11 +99,10 @@ class Surveyor {
     if (!survey_.unread_inputs.empty()) survey_.unread_inputs.erase(std::string(name));
   }
 
-  void value(std::string_view message, bool is_port) {
+  void value(std::string_view message) {
     const std::string_view name = last_field(message, value_field::kName).bytes;
     const Field tensor = last_field(last_field(message, value_field::kType).bytes, type_field::kTensor);
     if (last_field(tensor.bytes, type_field::kTensorElement).integer == INDWELL_TYPE_FLOAT16) fp16_.insert(name);
-    if (is_port && last_field(tensor.bytes, type_field::kTensorShape).number == 0) survey_.unranked.emplace(name);
   }
 
   [[nodiscard]] bool computes_on_shapes(const Node& node) const {

@@ -19,8 +19,6 @@ struct Survey {
   std::int64_t ir_version = 0;
   std::map<std::string, std::int64_t> opsets;      // by domain; ONNX's own is ""
   std::map<std::string, std::uint64_t> operators;  // counts, by "Conv" or "com.microsoft::Attention"
-  /// Inputs and outputs that declare no rank. ONNX Runtime reports them as it does scalars.
-  std::set<std::string> unranked;
   /// Inputs that no node reads.
   std::set<std::string> unread_inputs;
   /// The nodes that compute only on shapes and constants.

@@ -3,7 +3,6 @@
 #include <onnxruntime_c_api.h>
 
 #include <cstdint>
-#include <mutex>
 #include <vector>
 
 #include "core/error.hpp"
@@ -33,7 +32,7 @@ class Heap {
 /// Presents a heap to ONNX Runtime. It must outlive the session, and the heap must outlive it.
 class Allocator {
  public:
-  Allocator(HeapKind kind, int index, Heap& heap);
+  Allocator(HeapKind kind, int index, Heap& heap) : kind_(kind), info_(&memory_info(kind, index)), heap_(&heap) {}
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
   ~Allocator();
@@ -44,27 +43,39 @@ class Allocator {
  private:
   friend class Registration;
   struct Shim;
-  Shim* shim_;
+  void leave_shim() const noexcept;
+
+  HeapKind kind_;
+  const OrtMemoryInfo* info_;
+  Heap* heap_;
+  mutable Shim* shim_ = nullptr;  // what ONNX Runtime holds, from the load on
 };
 
-/// While it lives, new sessions take these allocators, and keep them for life. It then puts back what the application
-/// had registered. Only one exists at a time.
-class Registration {
+/// While it lives, what this thread allocates in ONNX Runtime is these allocators' session's.
+class AllocatorScope {
  public:
-  explicit Registration(const std::vector<const Allocator*>& allocators);
-  Registration(const Registration&) = delete;
-  Registration& operator=(const Registration&) = delete;
-  ~Registration() { restore(); }
+  explicit AllocatorScope(const std::vector<const Allocator*>& allocators) noexcept;
+  AllocatorScope(const AllocatorScope&) = delete;
+  AllocatorScope& operator=(const AllocatorScope&) = delete;
+  ~AllocatorScope();
 
  private:
-  struct Replaced {
-    const OrtMemoryInfo* info;
-    OrtAllocator* theirs;
-  };
-  void restore() noexcept;
+  const std::vector<const Allocator*>* previous_;
+};
 
-  std::unique_lock<std::mutex> lock_;
-  std::vector<Replaced> replaced_;
+/// While it lives, new sessions take these allocators, and keep them for life. The last to end puts back what the
+/// application had registered. Loads of one kind of memory overlap, and tell their allocations apart by AllocatorScope.
+/// One that is `alone` waits instead, which a session needs if it runs operators on threads of its own.
+class Registration {
+ public:
+  Registration(const std::vector<const Allocator*>& allocators, bool alone);
+  Registration(const Registration&) = delete;
+  Registration& operator=(const Registration&) = delete;
+  ~Registration();
+
+ private:
+  struct Registry;
+  static Registry& registry();
 };
 
 }  // namespace iw::ort

@@ -56,11 +56,15 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
   return entries;
 }
 
-/// `place` is the library's folder, a toolkit, site-packages, or the "nvidia" folder there.
-std::optional<fs::path> file_at(const fs::path& place, const std::string& file_name) {
+/// `place` is the library's folder, a toolkit, cuDNN's installation, site-packages, or the "nvidia" folder there.
+std::optional<fs::path> file_at(const fs::path& place, const std::string& file_name, int cuda) {
   std::vector<fs::path> roots{place, place / "torch"};
   for (const fs::path& package : entries_of(place.filename() == "nvidia" ? place : place / "nvidia")) {
     roots.push_back(package);
+  }
+  // cuDNN's installer has a folder for each CUDA release, with files of the same names.
+  for (const fs::path& release : entries_of(place / "bin")) {
+    if (to_utf8(release.filename()).starts_with(format("{}.", cuda))) roots.insert(roots.end(), {release, release / "x64"});
   }
   for (const fs::path& root : roots) {
     for (const fs::path& folder :
@@ -92,15 +96,19 @@ std::vector<fs::path> places_after_system() {
     if (const auto value = platform::environment(variable)) places.push_back(platform::from_utf8(*value));
   }
   if (!kWindows) places.emplace_back("/usr/local/cuda");
+  if (const auto programs = platform::environment("ProgramFiles")) {
+    const std::vector<fs::path> versions = entries_of(platform::from_utf8(*programs) / "NVIDIA" / "CUDNN");
+    places.insert(places.end(), versions.rbegin(), versions.rend());
+  }
   return places;
 }
 
 /// Tries each source in turn. One that is there and does not load ends the search, and leaves its reason.
-std::optional<SharedLibrary> load(const std::string& file_name, LibraryStatus& status) {
+std::optional<SharedLibrary> load(const std::string& file_name, int cuda, LibraryStatus& status) {
   if (auto library = SharedLibrary::already_loaded(file_name)) return library;
   const auto first_file = [&](const std::vector<fs::path>& places) -> std::optional<fs::path> {
     for (const fs::path& place : places) {
-      if (auto file = file_at(place, file_name)) return file;
+      if (auto file = file_at(place, file_name, cuda)) return file;
       status.searched.push_back(to_utf8(place));
     }
     return std::nullopt;
@@ -210,11 +218,11 @@ void load_provider(const std::string& path) {
 
 }  // namespace
 
-LibraryStatus find_nvidia_library(const std::string& file_name) {
+LibraryStatus find_nvidia_library(const std::string& file_name, int cuda) {
   const Product* product = product_of(file_name);
   LibraryStatus status;
   status.name = product != nullptr ? product->name : file_name;
-  status.library = load(file_name, status);
+  status.library = load(file_name, cuda, status);
   if (status.library) {
     status.searched.clear();
     status.path = to_utf8(status.library->path());
@@ -247,7 +255,7 @@ std::vector<LibraryStatus> find_cuda_libraries() {
     }
     if (file_name.empty()) continue;
 
-    LibraryStatus status = find_nvidia_library(file_name);
+    LibraryStatus status = find_nvidia_library(file_name, major);
     status.required = link != linked.end() || product.stem == "cudnn";
     if (!status.library) {
       const std::string suffix = major < 13 || product.stem == "cudnn" ? format("-cu{}", major) : "";

@@ -38,7 +38,8 @@ std::vector<LibraryStatus> find_cuda_libraries();
 
 /// The folders to search before the system's: the configured ones, the environment's, and those beside indwell.
 std::vector<std::filesystem::path> search_folders();
-/// Loads one of NVIDIA's libraries, such as "libcublasLt.so.13", from where the CUDA provider gets it.
-LibraryStatus find_nvidia_library(const std::string& file_name);
+/// Loads one of NVIDIA's libraries, such as "libcublasLt.so.13", from where a provider for that major
+/// version of CUDA gets it.
+LibraryStatus find_nvidia_library(const std::string& file_name, int cuda);
 
 }  // namespace iw::ort

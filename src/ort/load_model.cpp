@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
+#include <vector>
 
 #include "core/error.hpp"
 #include "model/external_data.hpp"
@@ -94,10 +96,30 @@ fs::path name_real_files(const model::Source& source, std::string_view model, st
   return common;
 }
 
+/// ONNX Runtime would run the CPU's kernels on mappings of the files, and writing to one then kills the process. What it
+/// is given in memory, it copies. `folder` is what the model's locations are relative to.
+std::vector<platform::MappedFile> have_weights_copied(OrtSessionOptions& options, const model::Source& source,
+                                                      const fs::path& folder, bool as_named) {
+  std::vector<platform::MappedFile> files;
+  std::set<fs::path::string_type> names;
+  for (const auto& [location, path] : source.weight_files()) {
+    std::string why_not;
+    const auto file = platform::MappedFile::open(path, &why_not);
+    if (!file) fail(INDWELL_ERROR_EXTERNAL_DATA, "cannot read '{}': {}", platform::to_utf8(path), why_not);
+    const fs::path name = as_named ? platform::from_utf8(location) : path.lexically_relative(folder);
+    if (!names.insert(name.native()).second) continue;  // two links to one file
+    const ORTCHAR_T* const text = name.c_str();
+    char* const bytes = const_cast<char*>(reinterpret_cast<const char*>(file->bytes().data()));
+    const std::size_t size = files.emplace_back(*file).bytes().size();
+    check(api().AddExternalInitializersFromFilesInMemory(&options, &text, &bytes, &size, 1), source);
+  }
+  return files;
+}
+
 }  // namespace
 
 OrtSession* create_session(OrtEnv& environment, OrtSessionOptions& options, const model::Source& source,
-                           std::span<const std::byte> replacement) {
+                           std::span<const std::byte> replacement, bool on_cpu) {
   OrtSessionOptions* clone = nullptr;
   check(api().CloneSessionOptions(&options, &clone), source);
   const std::unique_ptr<OrtSessionOptions, decltype(api().ReleaseSessionOptions)> owner(clone,
@@ -125,6 +147,8 @@ OrtSession* create_session(OrtEnv& environment, OrtSessionOptions& options, cons
                                       platform::to_utf8(folder).c_str()),
           source);
   }
+  std::vector<platform::MappedFile> lent;
+  if (on_cpu) lent = have_weights_copied(*clone, source, folder, as_named);
   check(api().CreateSessionFromArray(&environment, model.data(), model.size(), clone, &session), source);
   return session;
 }

@@ -12,6 +12,6 @@ namespace iw::ort {
 /// Has ONNX Runtime load the model, and explains a failure. `replacement`, if given, is a rewritten form of the model
 /// that names the same weight files. `options` is left as it was. The caller releases the session.
 OrtSession* create_session(OrtEnv& environment, OrtSessionOptions& options, const model::Source& source,
-                           std::span<const std::byte> replacement = {});
+                           std::span<const std::byte> replacement, bool on_cpu);
 
 }  // namespace iw::ort

@@ -117,7 +117,11 @@ std::map<std::string, std::string> plugin_options(const std::string& provider, s
     fail(INDWELL_ERROR_INVALID_ARGUMENT, "indwell sets '{}' itself. Remove that option", entry.first);
   }
   if (provider != kTensorRtRtx) return given;
-  if (gpu.context.shares_queue) given.emplace("nv_max_shared_mem_size", std::to_string(gpu.context.shared_memory_cap));
+  if (gpu.context.shares_queue) {
+    given.insert({{"nv_max_shared_mem_size", std::to_string(gpu.context.shared_memory_cap)},
+                  {"nv_length_aux_stream_array", "0"},
+                  {"enable_cuda_graph", "0"}});
+  }
   if (gpu.context.shares_queue || gpu.plain_allocation) given.emplace("nv_use_sync_gpu_allocator", "1");
   return given;
 }

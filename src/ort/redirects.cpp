@@ -1,6 +1,7 @@
 #include "ort/redirects.hpp"
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <string_view>
 #include <utility>
@@ -36,6 +37,8 @@ struct Runtime {
   Status (*take_error)();
   Status (*execute_plan)(void*, void*, void*);
   Status (*destroy_descriptor)(void*);
+  Status (*create_cudnn)(void**);
+  Status (*destroy_cudnn)(void*);
   void* (*find_symbol)(void*, const char*);
   Status (*cublas_set_stream)(void*, Stream);
   Status (*cublas_set_workspace)(void*, void*, std::size_t);
@@ -124,6 +127,40 @@ Status destroy_descriptor(void* descriptor) {
   return original.destroy_descriptor(descriptor);
 }
 
+/// cuDNN leaks 77 KiB with each handle, so those of primary contexts, which never end, are used again.
+struct CudnnHandles {
+  std::mutex mutex;
+  std::map<void*, int> gpu_of;
+  std::multimap<int, void*> spare;
+};
+
+CudnnHandles& cudnn_handles() {
+  static auto* const instance = new CudnnHandles;
+  return *instance;
+}
+
+Status create_cudnn(void** handle) {
+  if (current == nullptr || !current->context->is_primary()) return original.create_cudnn(handle);
+  auto& [mutex, gpu_of, spare] = cudnn_handles();
+  const std::lock_guard lock(mutex);
+  if (const auto found = spare.extract(current->context->index())) {
+    *handle = found.mapped();  // the provider gives it a stream next
+    return kSuccess;
+  }
+  const Status status = original.create_cudnn(handle);
+  if (status == kSuccess) gpu_of[*handle] = current->context->index();
+  return status;
+}
+
+Status destroy_cudnn(void* handle) {
+  auto& [mutex, gpu_of, spare] = cudnn_handles();
+  const std::lock_guard lock(mutex);
+  const auto ours = gpu_of.find(handle);
+  if (ours == gpu_of.end()) return original.destroy_cudnn(handle);
+  spare.emplace(ours->second, handle);
+  return kSuccess;
+}
+
 /// Newer providers open cuDNN themselves, and look its functions up by name.
 void* find_symbol(void* library, const char* name) {
   static std::mutex mutex;
@@ -137,6 +174,8 @@ void* find_symbol(void* library, const char* name) {
   };
   swap("cudnnBackendExecute", execute_plan, original.execute_plan);
   swap("cudnnBackendDestroyDescriptor", destroy_descriptor, original.destroy_descriptor);
+  swap("cudnnCreate", create_cudnn, original.create_cudnn);
+  swap("cudnnDestroy", destroy_cudnn, original.destroy_cudnn);
   return found;
 }
 
@@ -192,6 +231,8 @@ bool install() {
   }
   redirect("cudnnBackendDestroyDescriptor", destroy_descriptor, original.destroy_descriptor);
   redirect("cudnnBackendExecute", execute_plan, original.execute_plan);
+  redirect("cudnnDestroy", destroy_cudnn, original.destroy_cudnn);
+  redirect("cudnnCreate", create_cudnn, original.create_cudnn);
   redirect(platform::kWindows ? "GetProcAddress" : "dlsym", find_symbol, original.find_symbol);
   // In this order, no replacement is in place before the originals that it calls are known.
   if (!redirect("cudaStreamSynchronize", synchronize_stream, original.synchronize_stream) ||

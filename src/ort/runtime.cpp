@@ -151,12 +151,15 @@ LibraryStatus search() {
     if (const auto file = runtime_at(folder)) return load_file(*file);
     missing.searched.push_back(to_utf8(folder));
   }
-  if (const auto library = SharedLibrary::already_loaded(kLinkedName)) return start_using(*library);
-  for (const char* name : {kLinkedName, kFileName}) {
-    if (const auto library = SharedLibrary::open(name)) return start_using(*library);
-  }
   missing.searched.emplace_back("the system's library path");
-  return missing;
+  // The process may hold an old one for its own ends, as with Windows ML.
+  const auto loaded = SharedLibrary::already_loaded(kLinkedName);
+  LibraryStatus status = loaded ? start_using(*loaded) : missing;
+  if (status.found()) return status;
+  for (const char* name : {kLinkedName, kFileName}) {
+    if (const auto library = SharedLibrary::open_installed(name)) return start_using(*library);
+  }
+  return status;
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "core/process.hpp"
 #include "ort/element_types.hpp"
 #include "ort/load_model.hpp"
 #include "ort/region_operators.hpp"
@@ -98,15 +99,17 @@ Session::Session(const model::Source& source, SessionOptions options, const Plac
       wait_(make_run_options(true)),
       session_(nullptr, api().ReleaseSession) {
   environment();
+  const DelaysExit busy;
   const LogScope logging(options_.log);
+  const AllocatorScope allocating(allocators_);
   const Owned<OrtSessionOptions> native = make_session_options(options_, placement);
   const Partition* const partition = variant.regions != nullptr ? &variant.regions->partition() : nullptr;
   if (partition != nullptr) variant.regions->add_to(*native);
   const bool as_it_is = partition == nullptr && must_load_as_it_is(source, options_);
   const std::string rewritten = as_it_is ? "" : rewrite_model(source, partition);
   try {
-    const Registration registration(allocators_);
-    session_.reset(create_session(environment(), *native, source, std::as_bytes(std::span(rewritten))));
+    const Registration registration(allocators_, /*alone=*/options_.inter_op_threads > 1);
+    session_.reset(create_session(environment(), *native, source, std::as_bytes(std::span(rewritten)), /*on_cpu=*/placement.context == nullptr));
   } catch (const Error& error) {
     rethrow_allocation_failure(error);
     throw;
@@ -125,7 +128,12 @@ Session::Session(const model::Source& source, SessionOptions options, const Plac
 
 Session::~Session() {
   const LogScope logging(options_.log);
-  session_.reset();
+  try {
+    const DelaysExit busy;
+    session_.reset();
+  } catch (const Error&) {
+    static_cast<void>(session_.release());
+  }
 }
 
 void Session::rethrow_allocation_failure(const Error& error) const {
@@ -145,7 +153,9 @@ Owned<OrtValue> Session::wrap(const Port& port, std::byte* data, const Shape& sh
 
 std::vector<Produced> Session::run(std::span<const Feed> feeds, std::span<const Fetch> fetches, bool clean_up) const {
   if (fetches.empty()) return {};
+  const DelaysExit busy;
   const LogScope logging(options_.log);
+  const AllocatorScope allocating(allocators_);
   try {
     return execute(feeds, fetches, clean_up);
   } catch (const Error& error) {

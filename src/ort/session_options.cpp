@@ -43,6 +43,17 @@ bool spelt_in_runtime(const std::string& key) {
   return text.find('\0' + key + '\0') != std::string_view::npos;
 }
 
+Owned<OrtCUDAProviderOptionsV2> make_cuda_options() {
+  OrtCUDAProviderOptionsV2* made = nullptr;
+  check(api().CreateCUDAProviderOptions(&made));
+  return {made, api().ReleaseCUDAProviderOptions};
+}
+
+bool knows_provider_option(const char* key) {
+  const char* const zero = "0";
+  return !Owned<OrtStatus>(api().UpdateCUDAProviderOptions(make_cuda_options().get(), &key, &zero, 1), api().ReleaseStatus);
+}
+
 void append_cuda(OrtSessionOptions& native, const SessionOptions& options, const Placement& placement) {
   constexpr std::array kSearches{"HEURISTIC", "EXHAUSTIVE", "DEFAULT"};
   Entries entries = options.provider_options;
@@ -51,15 +62,17 @@ void append_cuda(OrtSessionOptions& native, const SessionOptions& options, const
                   {"cudnn_conv_algo_search", kSearches.at(static_cast<std::size_t>(options.conv_search))},
                   {"cudnn_conv_use_max_workspace", options.conv_max_workspace ? "1" : "0"},
                   {"prefer_nhwc", options.nhwc == INDWELL_ON ? "1" : "0"}});
+  // Its reading threads would be in the primary context.
+  if (!placement.context->is_primary() && knows_provider_option("external_data_loader_reading_threads"))
+    entries.emplace("external_data_loader_reading_threads", "0");
   std::vector<const char*> keys;
   std::vector<const char*> values;
   for (const auto& [key, value] : entries) {
     keys.push_back(key.c_str());
     values.push_back(value.c_str());
   }
-  OrtCUDAProviderOptionsV2* cuda = nullptr;
-  check(api().CreateCUDAProviderOptions(&cuda));
-  const Owned<OrtCUDAProviderOptionsV2> owner(cuda, api().ReleaseCUDAProviderOptions);
+  const Owned<OrtCUDAProviderOptionsV2> owner = make_cuda_options();
+  OrtCUDAProviderOptionsV2* const cuda = owner.get();
   // One call, then the stream: each update resets whatever it is not given.
   check(api().UpdateCUDAProviderOptions(cuda, keys.data(), values.data(), keys.size()), INDWELL_ERROR_UNKNOWN_OPTION);
   check(api().UpdateCUDAProviderOptionsWithValue(cuda, "user_compute_stream", placement.stream));

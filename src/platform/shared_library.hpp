@@ -11,6 +11,8 @@ class SharedLibrary {
  public:
   /// A bare file name is searched for by the system's rules.
   static std::optional<SharedLibrary> open(const std::filesystem::path& name_or_path, std::string* why_not = nullptr);
+  /// The same for a bare name, but past Windows's own folder, which comes before PATH and holds old copies.
+  static std::optional<SharedLibrary> open_installed(const char* name);
   static std::optional<SharedLibrary> already_loaded(const std::filesystem::path& name_or_path);
 
   /// Null if there is none.

@@ -21,6 +21,10 @@ std::optional<SharedLibrary> SharedLibrary::open(const std::filesystem::path& na
   return std::nullopt;
 }
 
+std::optional<SharedLibrary> SharedLibrary::open_installed(const char* name) {
+  return open(name);
+}
+
 std::optional<SharedLibrary> SharedLibrary::already_loaded(const std::filesystem::path& name_or_path) {
   if (void* handle = dlopen(name_or_path.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) {
     return SharedLibrary(handle);

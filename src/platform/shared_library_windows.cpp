@@ -1,6 +1,9 @@
 #include <windows.h>
 
+#include <sstream>
+
 #include "platform/shared_library.hpp"
+#include "platform/system.hpp"
 #include "platform/windows_error.hpp"
 
 namespace iw::platform {
@@ -24,6 +27,19 @@ std::optional<SharedLibrary> SharedLibrary::open(const std::filesystem::path& na
   SetThreadErrorMode(mode, nullptr);
   if (module == nullptr) return std::nullopt;
   return SharedLibrary(module);
+}
+
+std::optional<SharedLibrary> SharedLibrary::open_installed(const char* name) {
+  std::wstring system(MAX_PATH, L'\0');
+  system.resize(GetSystemDirectoryW(system.data(), MAX_PATH));
+  std::istringstream folders(to_utf8(path_of(nullptr).parent_path()) + ";" + environment("PATH").value_or(""));
+  for (std::string text; std::getline(folders, text, ';');) {
+    const std::filesystem::path folder = from_utf8(text);
+    std::error_code error;
+    if (!folder.is_absolute() || std::filesystem::equivalent(folder, system, error)) continue;
+    if (auto library = open(folder / name)) return library;
+  }
+  return std::nullopt;
 }
 
 std::optional<SharedLibrary> SharedLibrary::already_loaded(const std::filesystem::path& name_or_path) {

@@ -32,4 +32,7 @@ MemoryInfo system_memory();
 
 std::string processor_name();
 
+/// Windows ends them, whatever they hold, before it runs the exit handlers and static destructors of any DLL.
+bool other_threads_have_ended() noexcept;
+
 }  // namespace iw::platform

@@ -79,4 +79,8 @@ std::string processor_name() {
   return name.empty() ? "CPU" : name;
 }
 
+bool other_threads_have_ended() noexcept {
+  return false;
+}
+
 }  // namespace iw::platform

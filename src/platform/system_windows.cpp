@@ -78,4 +78,11 @@ std::string processor_name() {
   return text;
 }
 
+bool other_threads_have_ended() noexcept {
+  // Documented, but in no header.
+  static void* const ask =
+      reinterpret_cast<void*>(GetProcAddress(GetModuleHandleW(L"ntdll.dll"), "RtlDllShutdownInProgress"));
+  return reinterpret_cast<BOOLEAN(NTAPI*)()>(ask)() != 0;
+}
+
 }  // namespace iw::platform

@@ -13,6 +13,7 @@ EngineExecutor::EngineExecutor(Device& device, BlockPool& weights, const model::
       log_(log),
       faults_(device) {
   const cuda::ContextScope scope(device.context().get());
+  scope.check();
   const cuda::BlockingSection blocking(device.context().get(), "load a model");
   const cuda::OwnedStream stream(device.context(), false);
   device.memory().with_room([&] {

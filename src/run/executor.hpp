@@ -23,7 +23,10 @@ class Slots final : public engine::Arena {
     for (const std::byte* block : blocks_) region_.free(block);
   }
 
-  std::byte* allocate(std::uint64_t size) override { return blocks_.emplace_back(region_.allocate(size)); }
+  std::byte* allocate(std::uint64_t size) override {
+    std::byte*& block = blocks_.emplace_back();
+    return block = region_.allocate(size);
+  }
   void release(std::byte* block) override {
     std::erase(blocks_, block);
     region_.free(block);

@@ -15,8 +15,9 @@ FaultWords::~FaultWords() {
 }
 
 void FaultWords::reserve() {
-  if (watches_.size() == blocks_.size() * kWordsInABlock)
-    blocks_.push_back(device_.memory().kernel_staging().allocate(kAlignment));
+  if (watches_.size() < blocks_.size() * kWordsInABlock) return;
+  blocks_.reserve(blocks_.size() + 1);
+  blocks_.push_back(device_.memory().kernel_staging().allocate(kAlignment));
 }
 
 std::uint32_t* FaultWords::word_for(const ScratchRegion& region, const engine::Program& program) {
@@ -28,10 +29,16 @@ std::uint32_t* FaultWords::word_for(const ScratchRegion& region, const engine::P
   reserve();
   std::uint32_t* const word = reinterpret_cast<std::uint32_t*>(blocks_.back().data) + watches_.size() % kWordsInABlock;
   *word = 0;
-  watches_[&region] = &device_.faults().add(word, [this](std::uint32_t code) {
-    const std::lock_guard lock(names_mutex_);
-    engine::fail_with_fault(*origins_, code);
-  });
+  const auto entry = watches_.emplace(&region, nullptr).first;
+  try {
+    entry->second = &device_.faults().add(word, [this](std::uint32_t code) {
+      const std::lock_guard lock(names_mutex_);
+      engine::fail_with_fault(*origins_, code);
+    });
+  } catch (...) {
+    watches_.erase(entry);
+    throw;
+  }
   return word;
 }
 

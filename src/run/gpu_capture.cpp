@@ -75,6 +75,8 @@ const char* GpuRun::try_capture(ReplayPlan& plan, const Addresses& addresses) {
       std::string unsafe = capture(plan, addresses);
       if (!unsafe.empty()) plan.refusal = session_.keep_reason(std::move(unsafe));
       return plan.refusal;
+    } catch (const std::bad_alloc&) {
+      return "there is no room for a graph";
     } catch (const Error& error) {
       if (error.code() == INDWELL_ERROR_CONTEXT_LOST) throw;
       // The plain run has done the caller's work, so none of this is an error.

@@ -47,11 +47,8 @@ GpuRun::GpuRun(GpuSession& session, Operation& operation, Request& request, Scra
 }
 
 GpuRun::~GpuRun() {
-  try {
-    operation_.note_work();
-    session_.last_run_ = operation_.mark();
-  } catch (const Error&) {  // the context is lost, and no work will run
-  }
+  operation_.note_work();
+  session_.last_run_ = operation_.mark_or_wait();
   for (const auto& graph : used_graphs_) graph->last_use = session_.last_run_;
   session_.executor_->end_turn(operation_, region_, session_.last_run_);
   session_.note_scratch(request_.scratch = extent_);

@@ -152,7 +152,8 @@ std::unique_ptr<Session> try_nhwc(const DevicePtr& device, const model::Source& 
     auto session = on_onnxruntime(device, source, options);
     session->rehearse();
     return session;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.code() == INDWELL_ERROR_OUT_OF_MEMORY) throw;
     return nullptr;  // a fault that is not the layout's will be met again
   }
 }
@@ -185,7 +186,9 @@ std::unique_ptr<Session> choose(const DevicePtr& device, const model::Source& so
     if (!session) session = try_nhwc(device, source, options);
     return session ? std::move(session) : on_onnxruntime(device, source, options);
   } catch (const Error& error) {
-    if (error.code() != INDWELL_ERROR_MISSING_LIBRARY || !obstacle.empty()) throw;
+    const bool lacks_library =
+        error.code() == INDWELL_ERROR_MISSING_LIBRARY || error.code() == INDWELL_ERROR_LIBRARY_TOO_OLD;
+    if (!lacks_library || !obstacle.empty()) throw;
     if (examined.fault) throw Error(*examined.fault);
     if (!takes_options) ort::check_keys(options, false);
     if (covered) throw;

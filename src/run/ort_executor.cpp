@@ -67,6 +67,7 @@ OrtExecutor::OrtExecutor(Device& device, BlockPool& weights, RunCounters& counte
          "any context but the primary one. Use that one, or another build (for Windows, version 1.26)");
   }
   const cuda::ContextScope scope(context.get());
+  scope.check();
   const cuda::BlockingSection blocking(context.get(), "load a model");
   stream_.emplace(context, false);
   stream_id_ = cuda::stream_id(stream_->native());
@@ -112,7 +113,9 @@ std::string OrtExecutor::run(const Turn& turn, const Delivery& delivery) {
   ProviderRun provider(*this, turn.lease);
   // Outputs are made in scratch, where their true shapes can be checked before anything is written to the caller.
   const std::vector<ort::Produced> produced = call_model(turn, provider.call);
-  RunFacts facts{.read_back = provider.call.read_back};
+  // Without the redirects nothing is seen, so the operators must tell.
+  const bool unseen = !redirected_ && (sizes_by_data(info().operators) != nullptr || !cpu_operators_.empty());
+  RunFacts facts{.read_back = provider.call.read_back || unseen};
   if (facts.read_back) traffic.note_wait("the model reads values from the device");
   if (provider.call.freed) traffic.note_wait("an operator freed memory of its own");
   if (regions_ && regions_->notes().wait_reason != nullptr) traffic.note_wait(regions_->notes().wait_reason);

@@ -1,23 +1,20 @@
 // A thread that meets a barrier keeps a stack of its own until it ends. The others run one after another on one.
 
-#include <ucontext.h>
-
 #include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <map>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "emulator/emulator.hpp"
+#include "emulator/fiber.hpp"
 
 namespace emulator {
 namespace {
 
-constexpr std::size_t kStackBytes = 256 << 10;
 constexpr std::uint32_t kWarp = 32;
 
 struct Barrier {
@@ -32,9 +29,9 @@ struct Barrier {
   }
 };
 
-struct Fiber {
-  ucontext_t context{};
-  std::unique_ptr<char[]> stack{new char[kStackBytes]};  // NOLINT(*-avoid-c-arrays): left untouched until it is used
+struct Worker : Fiber {
+  using Fiber::Fiber;
+
   std::uint32_t thread = 0;
   const Barrier* awaits = nullptr;
   std::uint32_t generation = 0;
@@ -70,7 +67,7 @@ class Block {
     while (barrier_.expected > 0) {
       bool moved = false;
       for (std::size_t i = 0; i < used; ++i) {
-        Fiber& fiber = fibers_[i];
+        Worker& fiber = fibers_[i];
         if (fiber.awaits == nullptr || fiber.awaits->generation == fiber.generation) continue;
         threadIdx.x = fiber.thread;
         resume(fiber);
@@ -100,23 +97,18 @@ class Block {
   std::vector<Chunk> shared;
 
  private:
-  Fiber& add_fiber() {
-    Fiber& fiber = fibers_.emplace_back();
-    getcontext(&fiber.context);
-    fiber.context.uc_stack = {fiber.stack.get(), 0, kStackBytes};
-    makecontext(&fiber.context, [] { get().serve(); }, 0);
-    fiber.context.uc_stack = {};  // or AddressSanitizer clears the whole stack's shadow at each switch
-    return fiber;
+  Worker& add_fiber() {
+    return fibers_.emplace_back(+[] { get().serve(); });
   }
 
-  void resume(Fiber& fiber) {
+  void resume(Worker& fiber) {
     fiber.awaits = nullptr;
     current_ = &fiber;
-    swapcontext(&scheduler_, &fiber.context);
+    fiber.resume();
   }
 
   void serve() {
-    for (;; swapcontext(&current_->context, &scheduler_)) {
+    for (;; current_->suspend()) {
       while (next_thread_ < blockDim.x) {
         threadIdx.x = current_->thread = next_thread_++;
         kernel_->run(arguments_);
@@ -133,12 +125,11 @@ class Block {
     current_->generation = barrier.generation;
     ++barrier.arrived;
     barrier.release_if_full();
-    swapcontext(&current_->context, &scheduler_);
+    current_->suspend();
   }
 
-  std::deque<Fiber> fibers_;
-  Fiber* current_ = nullptr;
-  ucontext_t scheduler_{};
+  std::deque<Worker> fibers_;
+  Worker* current_ = nullptr;
   const Kernel* kernel_ = nullptr;
   const void* arguments_ = nullptr;
   std::uint32_t next_thread_ = 0;

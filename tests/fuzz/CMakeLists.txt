@@ -1,7 +1,7 @@
 set(root "${PROJECT_SOURCE_DIR}")
 include_directories("${root}/cli" "${root}/src")
 add_library(indwell_fuzz_targets OBJECT targets.cpp "${root}/cli/npy.cpp" "${root}/cli/text.cpp")
-target_link_libraries(indwell_fuzz_targets PUBLIC indwell_objects indwell_test_settings)
+target_link_libraries(indwell_fuzz_targets PUBLIC indwell_objects indwell_test_settings PRIVATE indwell_fmt_header_only)
 
 function(indwell_fuzz_program name source)
   add_executable(${name} ${source})

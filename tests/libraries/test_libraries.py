@@ -118,6 +118,14 @@ def test_nvidia_wheels_are_found_beside_the_runtimes(cuda_runtime):
     assert found["cuDNN"]["path"] == str(site / "nvidia" / "cudnn" / "lib" / "libcudnn.so.99")
 
 
+def test_cudnns_installer_has_a_folder_for_each_cuda_release(cuda_runtime, tmp_path):
+    installed = tmp_path / "NVIDIA" / "CUDNN" / "v9.19" / "bin"
+    for release in ("100.0", "98.2", "99.1/x64"):
+        shutil.copytree(FIXTURES / "nvidia" / "cudnn" / "lib", installed / release)
+    found = libraries(INDWELL_ONNXRUNTIME=cuda_runtime, ProgramFiles=tmp_path)
+    assert found["cuDNN"]["path"] == str(installed / "99.1" / "x64" / "libcudnn.so.99")
+
+
 def test_a_search_path_may_have_empty_and_missing_parts(cuda_runtime):
     found = libraries(INDWELL_ONNXRUNTIME=cuda_runtime, INDWELL_LIBRARY_PATH=f":{cuda_runtime}/none::{FIXTURES}:")
     assert found["cuBLAS"]["found"]

@@ -1,48 +1,25 @@
 """Each package is built, then used from a folder outside the checkout. `./dev test-packages` runs these."""
 
-import json
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 import tarfile
 import zipfile
 
 import pytest
+from packaged import DRIVER, MODEL, MODELS, newest, run
 
 from devtool import deps, lint, package
-from devtool.shell import BUILD, DEPS, ROOT, TOOLS
+from devtool.shell import DEPS, ROOT, TOOLS
 
-MODELS = BUILD / "test-models"
-MODEL = MODELS / "add_one.onnx"
-RUNTIME = {"INDWELL_LIBRARY_PATH": str(DEPS / "runtime")}
-DRIVER_ALONE = {"INDWELL_CUDA_DRIVER": str(BUILD / "lib/libindwell-recording-driver.so")}
-ARCHITECTURES = [75, 80, 86, 90, 100, 120]
 MOST_BYTES = 60_000_000
 
 
-def run(*command, env=RUNTIME, cwd="/", status=0):
-    done = subprocess.run(command, env={**os.environ, "PYTHONPATH": "", **env}, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout
-
-
-def newest(pattern):
-    return max(package.DIST.glob(pattern), key=lambda path: path.stat().st_mtime)
-
-
 @pytest.fixture(scope="module")
-def packages():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("INDWELL_CUDA_ARCHS", raising=False)  # as they are released
-        package.package([])
-
-
-@pytest.fixture(scope="module")
-def installed(packages, tmp_path_factory):
+def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
-    with tarfile.open(newest("*.tar.gz")) as archive:
+    with tarfile.open(newest("archive")) as archive:
         archive.extractall(folder, filter="data")
     return next(folder.iterdir()).rename(folder / "moved elsewhere")
 
@@ -68,39 +45,22 @@ def run_cmake_consumer(folder, *settings):
     assert "1000 of 1000 frames right" in run(folder / "build/app", MODEL)
 
 
-def check_driver_is_enough(command):
-    report = json.loads(run(command, "doctor", "--json", env=DRIVER_ALONE))
-    assert report["ready"] == {"cpu": False, "cuda": True, "engine": True, "onnxruntime_cuda": False}
-    assert report["features"]["architectures"] == ARCHITECTURES
-    ran = json.loads(run(command, "bench", MODEL, "--device", "cuda", "--seconds", "0", "--json", env=DRIVER_ALONE))
-    assert ran["path"] == "replay"
+@pytest.mark.skipif("INDWELL_CUDA_ARCHS" in os.environ, reason="built with only some architectures")
+@pytest.mark.parametrize("kind", package.PACKAGES)
+def test_size_with_every_architecture(kind):
+    assert newest(kind).stat().st_size <= MOST_BYTES
 
 
-@pytest.mark.parametrize("pattern", ["*.tar.gz", "*.zip", "*.whl", "*.nupkg"])
-def test_size_with_every_architecture(packages, pattern):
-    assert newest(pattern).stat().st_size <= MOST_BYTES
-
-
-def test_the_archive_needs_only_the_driver(installed):
-    check_driver_is_enough(installed / "bin/indwell")
-
-
-def test_the_wheel_needs_only_the_driver(packages, tmp_path):
-    run(sys.executable, "-m", "venv", tmp_path)
-    run(tmp_path / "bin/pip", "install", "--no-compile", newest("*.whl"))
-    check_driver_is_enough(tmp_path / "bin/indwell")
-
-
-@pytest.mark.parametrize(
-    ("pattern", "member"), [("*.zip", "bin/indwell.dll"), ("*.nupkg", "win-x64/native/indwell.dll")]
-)
-def test_the_windows_library_links_only_the_system(packages, pattern, member, tmp_path):
-    with zipfile.ZipFile(newest(pattern)) as archive:
-        library = archive.extract(next(name for name in archive.namelist() if name.endswith(member)), tmp_path)
-    headers = run("x86_64-w64-mingw32-objdump", "-p", library).lower()
+@pytest.mark.parametrize("kind", ["windows", "windows-wheel", "nuget"])
+def test_windows_binaries_link_only_the_system(kind, tmp_path):
+    with zipfile.ZipFile(newest(kind)) as archive:
+        names = [name for name in archive.namelist() if name.endswith((".dll", ".exe", ".pyd"))]
+        binaries = [archive.extract(name, tmp_path) for name in names if not name.startswith("lib/net")]
+    headers = run("x86_64-w64-mingw32-objdump", "-p", *binaries).lower()
     linked = {line.split()[-1] for line in headers.splitlines() if "dll name:" in line}
     assert "kernel32.dll" in linked
-    assert linked <= {"kernel32.dll", "advapi32.dll", "msvcrt.dll"}
+    python = "python{}{}.dll".format(*sys.version_info)
+    assert linked <= {"kernel32.dll", "advapi32.dll", "msvcrt.dll", "shell32.dll", "indwell.dll", python}
 
 
 def test_abi_matches_the_record(installed):
@@ -134,12 +94,13 @@ def test_cpp_from_git(git_url, tmp_path):
     run_cmake_consumer(tmp_path, f"-DFROM_GIT={git_url}", "-DINDWELL_CUDA_ARCHS=")
 
 
-def test_csharp(packages, tmp_path):
+def test_csharp(tmp_path):
+    newest("nuget")
     dotnet = DEPS / "dotnet/lib/dotnet/dotnet"
     for program, argument, said in [("Example", MODEL, "y = 2 3 4 5"), ("Tests", MODELS, "passed")]:
         package.csharp_program(program, tmp_path / program)
         assert said in run(dotnet, tmp_path / program / f"{program}.dll", argument)
-    assert "passed" in run(dotnet, tmp_path / "Tests/Tests.dll", "--imports", env=DRIVER_ALONE)
+    assert "passed" in run(dotnet, tmp_path / "Tests/Tests.dll", "--imports", env={"INDWELL_CUDA_DRIVER": str(DRIVER)})
 
 
 def test_python_from_git(git_url, tmp_path):

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <utility>
 
+#include "recording_driver/state.hpp"
+
 namespace {
 
 thread_local cudaError_t last_error = cudaSuccess;
@@ -163,7 +165,14 @@ int cublasLtCreate(void** handle) {
   return make_handle(handle);
 }
 int cudnnCreate(void** handle) {
-  return make_handle(handle);
+  return recording::entry(__func__, recording::Needs::kContext, [handle](recording::Lock&) {
+    *handle = new char;
+    return CUDA_SUCCESS;
+  });
+}
+int cudnnDestroy(void* handle) {
+  delete static_cast<char*>(handle);
+  return 0;
 }
 size_t cudnnGetVersion() {
   return 91900;

@@ -19,8 +19,14 @@ namespace {
 // A fixed array, because threads call the driver while they exit.
 thread_local std::array<CUcontext, 16> stack{};
 thread_local std::size_t depth = 0;
+thread_local const recording::Interceptor* thread_interceptor = nullptr;
+thread_local int visits = 0;
 std::array<CUctx_st, kGpus> primaries{{{0, false}, {1, false}}};
 constexpr std::size_t kMostCalls = 100'000;
+
+std::string_view without_version(std::string_view name) {
+  return name.substr(0, name.find("_v"));
+}
 
 CUresult pop(CUcontext* popped) {
   if (depth == 0) return recording::fault("a context was popped from an empty stack");
@@ -47,9 +53,24 @@ CUcontext current() {
   return depth > 0 ? stack.at(depth - 1) : nullptr;
 }
 
+Visit::Visit(const char* name) {
+  if (++visits == 1 && thread_interceptor != nullptr) intercepted = (*thread_interceptor)(without_version(name));
+}
+
+Visit::~Visit() {
+  --visits;
+}
+
+void intercept(const Interceptor* interceptor) {
+  thread_interceptor = interceptor;
+}
+
+bool inside_call() {
+  return visits > 0;
+}
+
 CUresult begin(const char* name, Needs needs) {
-  std::string plain = name;
-  plain = plain.substr(0, plain.find("_v"));
+  const std::string plain(without_version(name));
   if (state().calls.size() < kMostCalls) state().calls.push_back({plain, current() != nullptr ? current()->gpu : -1});
   if (const auto due = state().failures.find(plain); due != state().failures.end() && due->second.second-- == 0) {
     return state().failures.extract(due).mapped().first;
@@ -83,6 +104,9 @@ void fail_next(const std::string& name, CUresult result, int skip) {
 void lose(CUcontext context) {
   const Lock lock(state().mutex);
   context->lost = true;
+  for (CUstream_st& stream : state().streams) {
+    if (stream.context == context) stream.queue.clear();
+  }
 }
 
 void invalidate_captures(int count) {

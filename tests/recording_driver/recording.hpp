@@ -3,7 +3,9 @@
 #include <cuda.h>
 
 #include <cstddef>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // A stand-in for the CUDA driver, with two small GPUs. Its memory is the host's, its streams really are asynchronous,
@@ -24,7 +26,13 @@ struct Call {
 std::vector<Call> take_calls();
 /// The next call of that name fails, after `skip` that succeed.
 void fail_next(const std::string& name, CUresult result, int skip = 0);
-/// Every call that does work in the context fails from now on, as after an illegal address.
+/// Is asked before each call of this thread's, with no lock held. A failure that it returns is the call's.
+using Interceptor = std::function<CUresult(std::string_view name)>;
+/// Null for none.
+void intercept(const Interceptor* interceptor);
+/// Whether this thread is in a driver function.
+bool inside_call();
+/// The context's queued work is dropped, and every call that needs it fails from now on, as after an illegal address.
 void lose(CUcontext context);
 /// Invalidates the next `count` captures.
 void invalidate_captures(int count);

@@ -75,9 +75,21 @@ enum class Needs { kNothing, kContext };
 /// Records a call, and returns the failure that is due to it.
 CUresult begin(const char* name, Needs needs);
 
+/// Lasts as long as a driver function does.
+struct Visit {
+  explicit Visit(const char* name);
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit();
+
+  CUresult intercepted = CUDA_SUCCESS;
+};
+
 /// The body of every driver function.
 template <typename Body>
 CUresult entry(const char* name, Needs needs, const Body& body) {
+  const Visit visit(name);
+  if (visit.intercepted != CUDA_SUCCESS) return visit.intercepted;
   Lock lock(state().mutex);
   const CUresult due = begin(name, needs);
   return due != CUDA_SUCCESS ? due : body(lock);

@@ -84,7 +84,6 @@ TEST(Survey, TellsShapeArithmeticFromCompute) {
   EXPECT_THAT(survey.shape_nodes, ElementsAre("scale", "shape"));
   EXPECT_TRUE(survey.is_shape_node("", "Abs"));
   EXPECT_FALSE(survey.is_shape_node("", "Relu"));
-  EXPECT_THAT(survey.unranked, ElementsAre("unranked", "z"));
   EXPECT_TRUE(survey.has_fp16_convolution);
   EXPECT_FALSE(load("plain.onnx").survey().has_fp16_convolution);
   EXPECT_THAT(survey.opsets, ElementsAre(Pair("", 17)));
@@ -133,7 +132,7 @@ TEST(PluginOptions, TensorRtRtxIsToldOfTheStreamAndTheSharedQueue) {
 
   const cuda::Capabilities shared{.shared_memory_cap = 49152, .shares_queue = true};
   EXPECT_THAT(options(rtx, shared, false),
-              testing::IsSupersetOf({Pair("nv_max_shared_mem_size", "49152"), Pair("nv_use_sync_gpu_allocator", "1")}));
+              testing::IsSupersetOf({Pair("nv_max_shared_mem_size", "49152"), Pair("nv_use_sync_gpu_allocator", "1"), Pair("nv_length_aux_stream_array", "0"), Pair("enable_cuda_graph", "0")}));
   EXPECT_THAT(options(rtx, shared, false, {{"nv_max_shared_mem_size", "1024"}}),
               Contains(Pair("nv_max_shared_mem_size", "1024")));
   EXPECT_THROW(options(rtx, {}, false, {{"user_compute_stream", "1"}}), Error);

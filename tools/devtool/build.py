@@ -13,6 +13,8 @@ SANITIZER_OPTIONS = {
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:halt_on_error=1",
 }
+# For a tree that makes packages, whose cache may hold the few architectures of an earlier build.
+FORGET_ARCHITECTURES = "-UINDWELL_CUDA_ARCHS"
 
 
 def build_folder(preset: str) -> Path:
@@ -33,7 +35,8 @@ def configure(preset: str = "release") -> Path:
     deps.setup()
     folder = build_folder(preset)
     if not (folder / "build.ninja").exists():
-        run(deps.cmake_tool("cmake"), "--preset", preset, "--log-level=WARNING", env=own_architectures())
+        options = ["--log-level=WARNING", f"-DINDWELL_PRECOMPILE={os.environ.get('INDWELL_PRECOMPILE', 'OFF')}"]
+        run(deps.cmake_tool("cmake"), "--preset", preset, *options, env=own_architectures())
     return folder
 
 

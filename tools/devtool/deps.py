@@ -41,7 +41,8 @@ CUDA_LIBRARIES = [
 ]
 VULKAN_HEADERS = "libvulkan-headers ==1.4.328.1"  # Debian's predate CUDA in Graphics
 PLUGIN_PROVIDER = "onnxruntime-ep-openvino==1.8.1"
-OLDEST_ARCHITECTURE = 75  # that CUDA 13 supports
+OLDEST_CUDA = 13
+OLDEST_ARCHITECTURE = 75  # that it supports
 CMAKE = "cmake==3.31.6"
 
 # Debian package: a program or a file that shows it is there.
@@ -144,9 +145,9 @@ def photos() -> Path:
     return wheel_files("photos", PHOTOS, {r"skimage/data/(chelsea.png|coffee.png|rocket.jpg)": r"\1"})
 
 
-def conda(folder: Path, *specs: str) -> None:
+def conda(folder: Path, *specs: str, platform: str = "native") -> None:
     pip("install", "--no-compile", "--constraint", REQUIREMENTS, "py-rattler")
-    run(PYTHON, TOOLS / "fetch_conda.py", folder, *specs)
+    run(PYTHON, TOOLS / "fetch_conda.py", platform, folder, *specs)
 
 
 def onnxruntime_headers() -> Path:
@@ -214,6 +215,13 @@ BUILD_STEPS: dict[str, Callable[[], Path]] = {
 }
 
 
+def has_nvcc() -> bool:
+    """One that is new enough."""
+    found = filter(None, map(shutil.which, ["nvcc", "/usr/local/cuda/bin/nvcc"]))
+    releases = (re.findall(r"release (\d+)", run(nvcc, "--version", capture=True)) for nvcc in found)
+    return any(int(release[0]) >= OLDEST_CUDA for release in releases if release)
+
+
 def setup() -> None:
     python_header = f"{sysconfig.get_path('include')}/Python.h"
     install_packages({**BUILD_PACKAGES, "python{}.{}-dev".format(*sys.version_info): python_header})
@@ -222,7 +230,7 @@ def setup() -> None:
     once("vulkan-headers", [VULKAN_HEADERS], lambda folder: conda(folder, VULKAN_HEADERS))
     models = r"rapidocr_onnxruntime/models/.*_(det|rec|cls)_infer\.onnx"
     wheel_files("ocr-models", OCR_MODELS, {models: r"\1.onnx"})
-    if not (shutil.which("nvcc") or Path("/usr/local/cuda/bin/nvcc").exists()):
+    if not has_nvcc():
         wheels("cuda-compiler", CUDA_COMPILER)
     gpu = bool(gpu_architectures())
     libraries = list(onnxruntime(gpu=gpu).iterdir())

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from devtool import build, bundle, compat, deps, fuzz, lint, package, suites, video, windows
+from devtool import build, bundle, compat, deps, fuzz, lint, package, released, suites, video, windows
 from devtool.shell import BUILD, PYTHON, ROOT, TOOLS, DevError, run
 
 
@@ -73,6 +73,10 @@ def parser() -> argparse.ArgumentParser:
     command = commands.add_parser("test-slow", help="sanitizers, other ONNX Runtime releases, packages and more")
     command.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites.SUITES)} (all)")
     command.set_defaults(action=lambda a: suites.test_slow(a.suites))
+
+    command = commands.add_parser("test-released", help="run the last release's tests and programs on this library")
+    command.add_argument("-j", "--jobs", type=int)
+    command.set_defaults(action=lambda a: released.test(a.jobs))
 
     command = commands.add_parser("test-windows", help="cross-build with MinGW-w64, and run the tests under Wine")
     command.add_argument("-R", "--only", default="", metavar="REGEX", help="run only these test programs")

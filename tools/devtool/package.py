@@ -1,5 +1,6 @@
 """Building the packages, and testing them from outside the checkout."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -18,19 +19,14 @@ def build_for_release() -> Path:
     """Apart from build/, whose kernels are only for this machine's GPU."""
     deps.setup()
     folder = ROOT / "build-package"
-    settings = ["-DINDWELL_BUILD_TESTS=OFF", "-DINDWELL_BUILD_PYTHON=OFF"]
+    settings = ["-DINDWELL_BUILD_TESTS=OFF", "-DINDWELL_BUILD_PYTHON=OFF", build.FORGET_ARCHITECTURES]
     run(deps.cmake_tool("cmake"), "--preset=release", "-B", folder, "--log-level=WARNING", *settings)
     run("ninja", "-C", folder, "-j", str(build.default_jobs()))
     return folder
 
 
 def build_for_windows() -> Path:
-    deps.setup()
-    deps.install_packages(windows.COMPILER_PACKAGE)
-    folder = ROOT / "build-package-windows"
-    windows.configure(ROOT, folder, "-DINDWELL_BUILD_TESTS=OFF", "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG")
-    run("ninja", "-C", folder, "-j", str(build.default_jobs()))
-    return folder
+    return windows.cross_build(tests=False)
 
 
 def pack(tree: Path, pattern: str) -> None:
@@ -47,9 +43,25 @@ def windows_archive() -> None:
     pack(build_for_windows(), "*.zip")
 
 
-def wheel() -> None:
+def wheel(*settings: str, env: dict[str, str] | None = None) -> None:
     deps.setup()
-    deps.pip("wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", DIST, ROOT)
+    options = [f"--config-settings={each}" for each in [f"cmake.args={build.FORGET_ARCHITECTURES}", *settings]]
+    # Named as the other trees name them, so that ccache has the objects.
+    env = {"CC": os.environ.get("CC", "cc"), "CXX": os.environ.get("CXX", "c++"), **(env or {})}
+    run(PYTHON, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", *options, "-w", DIST, ROOT, env=env)
+
+
+def windows_wheel() -> None:
+    python, tag = windows.python(), windows.PYTHON_VERSION.replace(".", "")
+    variables = {
+        "CMAKE_TOOLCHAIN_FILE": windows.TOOLCHAIN,
+        "CMAKE_CXX_FLAGS_RELEASE": windows.release_flags(),
+        "Python_INCLUDE_DIR": python / "include",
+        "Python_LIBRARY": python / "libs" / f"python{tag}.lib",
+        "NB_SUFFIX": f".cp{tag}-win_amd64.pyd",
+    }
+    settings = [f"cmake.define.{name}={value}" for name, value in variables.items()]
+    wheel("build-dir=build-wheel-windows", *settings, env={"_PYTHON_HOST_PLATFORM": "win-amd64", **windows.CCACHE})
 
 
 def dotnet(*arguments: str | Path, cache: Path) -> None:
@@ -74,25 +86,27 @@ def nuget(*, with_windows: bool = False) -> None:
         run("strip", "-o", work / "libindwell.so", tree / "lib" / "libindwell.so")
         properties = f"-p:Version={version};Declarations={work}/Native.g.cs;NativeLibrary={work}/libindwell.so"
         if with_windows:
-            run(windows.STRIP, "-o", work / "indwell.dll", build_for_windows() / "bin" / "indwell.dll")
-            properties += f";WindowsLibrary={work}/indwell.dll"
+            # To Windows, indwell.dll and the managed Indwell.dll are one file.
+            run(windows.STRIP, "-o", work / "libindwell.dll", build_for_windows() / "bin" / "indwell.dll")
+            properties += f";WindowsLibrary={work}/libindwell.dll"
         project = ROOT / "bindings" / "csharp" / "Indwell"
         dotnet("pack", project, *DOTNET_OPTIONS, properties, "--artifacts-path", work, "-o", DIST, cache=work / "cache")
 
 
-def csharp_program(name: str, output: Path) -> None:
-    """Build one of bindings/csharp's programs away from the checkout, against the package in dist/."""
+def csharp_program(name: str, output: Path, runtime: str = "") -> None:
+    """Publish one of bindings/csharp's programs away from the checkout, against the package in dist/."""
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         shutil.copytree(ROOT / "bindings" / "csharp", work / "source")
-        source = f"-p:RestoreAdditionalProjectSources={DIST}"
-        dotnet("build", work / "source" / name, *DOTNET_OPTIONS, source, "-o", output, cache=work / "cache")
+        options = [f"-p:RestoreAdditionalProjectSources={DIST}", *([f"--runtime={runtime}"] if runtime else [])]
+        dotnet("publish", work / "source" / name, *DOTNET_OPTIONS, *options, "-o", output, cache=work / "cache")
 
 
 PACKAGES: dict[str, Callable[[], None]] = {
     "archive": archive,
     "windows": windows_archive,
     "wheel": wheel,
+    "windows-wheel": windows_wheel,
     "nuget": nuget,
 }
 

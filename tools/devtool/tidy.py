@@ -46,7 +46,7 @@ def compiler_flags() -> dict[Path, list[str]]:
     run("ninja", "-C", BUILD, "build.ninja", capture=True)  # picks up new files
     flags = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
+        words = shlex.split(re.sub(r" -Winvalid-pch| -include \S+cmake_pch\.hxx", "", entry["command"]))  # GCC's
         flags[Path(entry["file"])] = words[1 : words.index("-o")]
     return flags
 

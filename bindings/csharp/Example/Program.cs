@@ -3,6 +3,9 @@
 using System.Runtime.InteropServices;
 using Indwell;
 
+NativeLibrary.SetDllImportResolver(typeof(Program).Assembly,
+    (_, _, _) => NativeLibrary.Load(OperatingSystem.IsWindows() ? "nvcuda.dll" : "libcuda.so.1"));
+
 var device = Device.Auto();
 var stream = device.CreateStream();
 var session = device.Load(args[0]);
@@ -31,7 +34,7 @@ static void InContext(nint context, Func<int> call)
     if (status != 0) throw new InvalidOperationException($"CUDA error {status}");
 }
 
-[DllImport("libcuda.so.1")] static extern int cuCtxPushCurrent_v2(nint context);
-[DllImport("libcuda.so.1")] static extern int cuCtxPopCurrent_v2(out nint context);
-[DllImport("libcuda.so.1")] static extern int cuMemAlloc_v2(out nint pointer, nuint size);
-[DllImport("libcuda.so.1")] static extern int cuMemFree_v2(nint pointer);
+[DllImport("cuda")] static extern int cuCtxPushCurrent_v2(nint context);
+[DllImport("cuda")] static extern int cuCtxPopCurrent_v2(out nint context);
+[DllImport("cuda")] static extern int cuMemAlloc_v2(out nint pointer, nuint size);
+[DllImport("cuda")] static extern int cuMemFree_v2(nint pointer);

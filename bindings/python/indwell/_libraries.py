@@ -21,7 +21,7 @@ def _package_folders(name: str) -> list[Path]:
 def search_path() -> str:
     """The folders that the environment names, then those of installed packages."""
     folders = [folder / "capi" for folder in _package_folders("onnxruntime")]
-    folders += [path for folder in _package_folders("nvidia") for path in sorted(folder.glob("*/lib"))]
+    folders += _package_folders("nvidia")
     return os.pathsep.join(filter(None, [os.environ.get("INDWELL_LIBRARY_PATH"), *map(str, folders)]))
 
 

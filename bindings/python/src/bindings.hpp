@@ -5,12 +5,33 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
 #include <indwell/indwell.hpp>
+#include <thread>
 
 namespace nb = nanobind;
 
+/// Python ends a daemon thread that asks for the GIL during exit, and unwinding out of a destructor would abort the
+/// process. So such a thread stays here instead.
+class WithoutGil {
+ public:
+  WithoutGil() noexcept : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
 /// For calls that may block. Nothing in the library calls back into Python, so it never needs the GIL.
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+using Unlocked = nb::call_guard<WithoutGil>;
 
 /// An enumeration, as its number.
 template <typename Options, typename Enum>

@@ -19,7 +19,7 @@ using Outputs = std::vector<std::pair<std::string, std::optional<Tensor>>>;
 
 Session load(const indwell::Device& device, const nb::bytes& model, bool is_path, SessionOptions options) {
   const std::string_view bytes(model.c_str(), model.size());
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   Session loaded;
   options.log = [log = loaded.log](indwell::LogLevel level, std::string_view message) {
     const std::lock_guard lock(log->mutex);

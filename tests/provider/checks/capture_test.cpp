@@ -32,6 +32,21 @@ class Provider : public support::OnGpu {
   unsigned seed_ = 0;
 };
 
+TEST_F(Provider, CudnnsHandlesAreUsedAgainSinceEachLeaks) {
+  const auto handles_made = [] { return std::ranges::count(recording::take_calls(), "cudnnCreate", &recording::Call::name); };
+  const auto load_some = [&](int count) {
+    std::vector<indwell::Session> sessions;
+    for (int i = 0; i < count; ++i) copy(sessions.emplace_back(load("copy")), 2);
+    sessions.clear();
+    indwell::finish_releases();
+  };
+  handles_made();
+  load_some(4);
+  EXPECT_GT(handles_made(), 0);
+  load_some(4);
+  EXPECT_EQ(handles_made(), 0);
+}
+
 TEST_F(Provider, AWarmRunOnlyEnqueues) {
   const auto session = load("copy");
   const auto x = device.create(Floats{1, 2});
