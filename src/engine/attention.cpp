@@ -1,4 +1,6 @@
 #include <bit>
+#include <cmath>
+#include <limits>
 
 #include "engine/emitter.hpp"
 #include "engine/lowering.hpp"
@@ -19,26 +21,65 @@ Heads heads_of(const Tensor& x) {
               .row_stride = x.strides[last - 1],
               .step = x.strides[last],
               .rows = counted(static_cast<double>(x.dims[last - 1])),
-              .length = counted(static_cast<double>(x.dims[last]))};
+              .length = counted(static_cast<double>(x.dims[last])),
+              .type = x.type};
   counted(static_cast<double>(std::abs(heads.step)));
   i64 bits = heads.row_stride | heads.length;
   for (int axis = 0; axis < last - 1; ++axis) bits |= heads.strides[kHeadAxes - (last - 1) + axis] = x.strides[axis];
-  heads.in_chunks = heads.step == 1 && bits % chunk_elements(x.type) == 0 &&
-                    reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0;
-  heads.in_words =
-      x.type == Type::kFloat || (heads.step == 1 && bits % 2 == 0 && reinterpret_cast<std::uintptr_t>(x.data) % 4 == 0);
+  const auto lies_in = [&](int elements) {
+    return heads.step == 1 && bits % elements == 0 &&
+           reinterpret_cast<std::uintptr_t>(x.data) % (elements * bytes_of(x.type)) == 0;
+  };
+  heads.in_pairs = lies_in(2);
+  heads.in_chunks = lies_in(chunk_elements(x.type));
   return heads;
 }
 
-/// A block waits for each of its tiles in turn, so a multiprocessor needs several blocks to be busy.
-void split_keys(AttentionArguments& a, u32 blocks, u32 keys_in_tile, const Limits& gpu) {
-  constexpr u32 kFewestTiles = 6;  // to pay for the second launch
-  const u32 tiles = std::max(divide_up(a.keys.rows, keys_in_tile), 1U);
-  const u32 wanted =
-      tiles < kFewestTiles ? 1 : std::clamp(3 * gpu.multiprocessors / blocks, 1U, std::min(tiles / 2, 8U));
-  const u32 each = divide_up(tiles, wanted);
-  a.split_keys = each * keys_in_tile;
-  a.splits = divide_up(tiles, each);
+/// How the work is shared out, for heads of `row_bytes`.
+struct Division {
+  u32 team_threads = 64;
+  u32 teams = 1;
+  u32 splits = 1;
+  u32 tiles = 0;  // of keys, for each team
+  u32 team_bytes = 0;
+};
+
+u32 partial_bytes(u32 head, u32 threads) {
+  return (1 + head / 8) * threads * kChunkBytes;
+}
+
+/// Microseconds on an H200, roughly.
+double estimate(const AttentionArguments& a, const Division& d, double heads, u32 row_bytes, const Limits& gpu) {
+  const double blocks = heads * divide_up(a.queries.rows, d.team_threads / 2) * d.splits;
+  const double turns = std::ceil(blocks / gpu.multiprocessors);
+  const u32 together = std::min((row_bytes == 128 && a.queries.type == Type::kHalf ? 384 : row_bytes / bytes_of(a.queries.type) <= 64 ? 512 : 256) / (d.teams * d.team_threads),
+                                gpu.shared_memory_cap / (d.teams * d.team_bytes));
+  const double warps = std::min(d.team_threads / 32, divide_up(a.queries.rows, 16U));
+  const double latency = std::ceil(turns / together) * (1.5 + d.tiles * (0.8 + 16.0 / d.team_threads));
+  const double work = turns * d.teams * (d.tiles + 0.5) * (0.12 * warps + 0.15);
+  return std::hypot(latency, work) + (d.teams > 1 ? 0.2 + 0.05 * d.teams : 0) + (d.splits > 1 ? 1.5 + 0.4 * d.splits : 0);
+}
+
+Division divide_work(const AttentionArguments& a, double heads, u32 head, Type type, const Limits& gpu) {
+  const u32 row_bytes = head * bytes_of(type);
+  const u32 keys = tile_keys(static_cast<int>(row_bytes));
+  const u32 tiles = std::max(divide_up(a.keys.rows, keys), 1U);
+  Division best;
+  double least = std::numeric_limits<double>::infinity();
+  for (Division d; d.team_threads <= 128; d.team_threads *= 2) {
+    for (d.teams = 1; d.teams * d.team_threads <= 256; ++d.teams) {
+      for (d.splits = 1; d.splits <= 16; d.splits *= 2) {
+        d.tiles = divide_up(tiles, d.teams * d.splits);
+        const u32 rows = 2 * keys + std::max(d.tiles > 1 ? 2 * keys : 0, d.team_threads / 2);
+        d.team_bytes = std::max(rows * (row_bytes + kChunkBytes), d.teams > 1 ? partial_bytes(head, d.team_threads) : 0);
+        if (d.teams * d.team_bytes > gpu.shared_memory_cap || (d.splits - 1) * d.teams * d.tiles >= tiles) continue;
+        const double time = estimate(a, d, heads, row_bytes, gpu);
+        if (time < least) best = d;
+        least = std::min(least, time);
+      }
+    }
+  }
+  return best;
 }
 
 void emit_attention(Emitter& emitter) {
@@ -48,39 +89,40 @@ void emit_attention(Emitter& emitter) {
                        .keys = heads_of(emitter.input(1)),
                        .values = heads_of(emitter.input(2)),
                        .output = heads_of(y),
-                       .bias = heads_of(emitter.input(3)),
                        .mask = heads_of(emitter.input(4)),
-                       .bias_type = emitter.step.inputs[3].type,
                        .keeps_where_set = op.keeps_where_set,
                        .zeroes_nan = op.zeroes_nan,
                        .scale = op.scale,
                        .fill = op.fill};
-  const u32 head = std::max(std::bit_ceil(std::max(a.queries.length, a.values.length)), 32U);
-  const int row_bytes = static_cast<int>(head) * bytes_of(y.type);
-  const auto shared_bytes = [&](int queries) {
-    return static_cast<u32>((2 * tile_keys(row_bytes) + std::max(2 * tile_keys(row_bytes), queries)) *
-                            (row_bytes + kChunkBytes));
-  };
-  const int queries = shared_bytes(64) <= emitter.limits().shared_memory_cap ? 64 : 32;
-  a.tiles = divisor(divide_up<i64>(a.queries.rows, queries));
-  double blocks = a.tiles.value;
+  for (const std::size_t input : {3, 5}) {
+    if (const Tensor bias = emitter.input(input); bias.rank > 0) a.biases[a.bias_count++] = heads_of(bias);
+  }
+  if (a.bias_count == 0 && a.mask.data == nullptr && a.scale > 1e-9F && a.scale <= 1)
+    a.exponent *= std::exchange(a.scale, 1.0F);
+  double heads = 1;
   for (int axis = 0; axis < y.rank - 2; ++axis) {
-    blocks = counted(blocks * static_cast<double>(y.dims[axis]));
+    heads = counted(heads * static_cast<double>(y.dims[axis]));
     a.heads[kHeadAxes - (y.rank - 2) + axis] = divisor(y.dims[axis]);
   }
-  emitter.count_flops(2.0 * blocks / a.tiles.value * a.queries.rows * a.keys.rows *
-                      (a.queries.length + a.values.length));
+  const u32 head = std::max(std::bit_ceil(std::max(a.queries.length, a.values.length)), 32U);
+  const Division division = divide_work(a, heads, head, y.type, emitter.limits());
+  a.teams = division.teams;
+  a.team_threads = division.team_threads;
+  a.team_bytes = division.team_bytes;
+  a.splits = division.splits;
+  a.split_keys = division.tiles * tile_keys(static_cast<int>(head) * bytes_of(y.type));
+  a.tiles = divisor(divide_up(a.queries.rows, a.team_threads / 2));
+  const u32 blocks = counted(heads * a.tiles.value);
+  if (a.splits > 1) {
+    a.partials =
+        reinterpret_cast<float*>(emitter.workspace(u64{blocks} * a.splits * partial_bytes(head, a.team_threads)));
+  }
+  emitter.count_flops(2.0 * heads * a.queries.rows * a.keys.rows * (a.queries.length + a.values.length));
   const auto kernel = variant(y.type == Type::kHalf ? Kernel::attention_32_f16 : Kernel::attention_32_tf32,
                               std::countr_zero(head / 32));
-  const auto threads = static_cast<u32>(2 * queries);
-  split_keys(a, static_cast<u32>(blocks), tile_keys(row_bytes), emitter.limits());
-  if (a.splits > 1) {
-    a.partials = reinterpret_cast<float*>(
-        emitter.workspace(static_cast<u64>(blocks) * a.splits * (1 + head / 8) * threads * kChunkBytes));
-  }
-  emitter.launch(kModule, kernel, {{static_cast<u32>(blocks), a.splits}, {threads}, shared_bytes(queries)}, a);
+  emitter.launch(kModule, kernel, {{blocks, a.splits}, {a.teams * a.team_threads}, a.teams * a.team_bytes}, a);
   a.joins = a.splits > 1;
-  if (a.joins) emitter.launch(kModule, kernel, {{static_cast<u32>(blocks)}, {threads}}, a);
+  if (a.joins) emitter.launch(kModule, kernel, {{blocks}, {a.team_threads}}, a);
 }
 
 constexpr Form kAttentionForm{"attention", &kModule, emit_attention};

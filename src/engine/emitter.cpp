@@ -57,9 +57,7 @@ u32 pitch_in(const Tensor& x) {
 
 kernels::Spacing spacing_of(const void* data, Type type, i64 step, i64 strides, bool whole_vectors) {
   const bool aligned = reinterpret_cast<std::uintptr_t>(data) % (4 * bytes_of(type)) == 0 && strides % 4 == 0;
-  return step == 1 && aligned && whole_vectors ? kernels::Spacing::kVector
-         : step == 0                           ? kernels::Spacing::kSame
-                                               : kernels::Spacing::kApart;
+  return step == 1 && aligned && whole_vectors ? kernels::Spacing::kVector : kernels::Spacing::kApart;
 }
 
 bool is_worth_prefetching(const Tensor& x) {
@@ -114,6 +112,11 @@ kernels::Epilogue Emitter::epilogue() const {
 
 kernels::FaultReport Emitter::fault() const {
   return {bindings().fault_word, step.origins.empty() ? 1U : static_cast<u32>(step.origins.front()) + 1};
+}
+
+u32* Emitter::overflow_word() const {
+  u32* const words = bindings().overflow_words;
+  return words != nullptr ? words + (&step - planner_.program_.steps.data()) : nullptr;
 }
 
 std::byte* Emitter::workspace(u64 bytes) {

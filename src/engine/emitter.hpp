@@ -20,7 +20,7 @@
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace iw::cuda::kernels {
-extern const KernelImage attention, conv, gemm, index, norm, pointwise, quantised, recurrent, reduce, resample;
+extern const KernelImage attention, conv, gemm, index, norm, pointwise, quantised, recurrent, reduce, resample, resident;
 }
 
 namespace iw::engine {
@@ -153,10 +153,12 @@ class Emitter {
   }
   [[nodiscard]] Tensor output(std::size_t index = 0) const { return tensor(step.outputs[index]); }
   [[nodiscard]] kernels::FaultReport fault() const;
+  [[nodiscard]] u32* overflow_word() const;
   [[nodiscard]] kernels::Epilogue epilogue() const;
   /// Fills in the actions. The caller places the operands.
   template <int kAxes>
   void load_program(kernels::Machine<kAxes>& machine) const {
+    machine.overflow = overflow_word();
     machine.actions = static_cast<u32>(step.code->actions.size());
     std::ranges::copy(step.code->actions, machine.program);
     for (const auto& [action, value] : step.code->immediates) machine.program[action].low = real(value);

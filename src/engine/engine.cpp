@@ -56,7 +56,7 @@ Ran Engine::execute(const Run& run, const std::function<void(const Plan&, const 
   auto [held, evaluation] = model_->program_for(run.feeds);
   const Program& program = *held;
   Ran ran{held};
-  Bindings bindings{std::vector<std::byte*>(program.buffers.size()), nullptr, runs_, seed_};
+  Bindings bindings{.addresses = std::vector<std::byte*>(program.buffers.size()), .run = runs_, .seed = seed_};
   Planner planner(program, evaluation, launcher_.context()->capabilities(), bindings, run.arena);
   planner.check(0);
   if (!weights_.find(program, bindings)) {

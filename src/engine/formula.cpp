@@ -259,6 +259,7 @@ class Scheduler {
  private:
   void append(Action action, int operand) {
     action.save = std::exchange(save_, 0);
+    action.bare = !action.gated && is_identity(action.before) && is_identity(action.after);
     if (operand >= 0) {
       const Item& item = items_[operand];
       const auto kept = std::ranges::find(temporaries_, operand);
@@ -316,9 +317,8 @@ std::optional<Code> assemble(const Formula& formula, bool as_epilogue) {
   Selector selector(formula);
   const auto result = selector.select();
   if (!result) return std::nullopt;
-  auto code =
-      Scheduler(std::move(selector.items), as_epilogue ? kernels::kEpilogueTemporaries : kernels::kMapTemporaries)
-          .schedule(*result);
+  // A program that needs both temporaries is faster as a map, which has more warps to hide their trips to memory.
+  auto code = Scheduler(std::move(selector.items), as_epilogue ? 1 : kernels::kTemporaries).schedule(*result);
   return code && (!as_epilogue || std::ranges::all_of(code->actions, kernels::suits_epilogue, &Action::verb))
              ? code
              : std::nullopt;

@@ -1,4 +1,5 @@
 #include <bit>
+#include <numeric>
 
 #include "engine/emitter.hpp"
 #include "engine/lowering.hpp"
@@ -55,39 +56,51 @@ void emit_rows(Emitter& emitter) {
                  {{divide_up(a.rows, threads / a.team)}, {threads}, kTeamBytes}, a);
 }
 
-void emit_moments(Emitter& emitter) {
+/// Whole groups and whole vectors: a line of cache where that leaves the GPU enough blocks.
+u32 slab_lanes(const GroupArguments& a, i64 images, Type type, const Limits& gpu) {
+  const u32 fewest = std::lcm(a.group_channels.value, 4U) / 4;
+  const bool large = static_cast<double>(images) * a.pixels * a.channels > gpu.multiprocessors * 8192.0;
+  const u32 wanted = (large ? 32 : 8) / bytes_of(type);
+  return std::min(divide_up(wanted, fewest) * fewest, a.channels / 4);
+}
+
+void emit_groups(Emitter& emitter) {
   const auto& op = emitter.op<ir::GroupNorm>();
   const Tensor x = emitter.input(0);
-  if (x.count() == 0) return;
-  MomentArguments a{.input = x.data,
-                    .gains = emitter.input(1).as<float>(),
-                    .biases = emitter.input(2).as<float>(),
-                    .scales = emitter.output(0).as<float>(),
-                    .shifts = emitter.output(1).as<float>(),
-                    .pitch = pitch_in(x),
-                    .channels = static_cast<u32>(padded_length(x.dims[3], x.type)),
-                    .pixels = static_cast<u32>(x.dims[1] * x.dims[2]),
-                    .pivot = static_cast<u32>(x.dims[1] / 2 * x.dims[2] + x.dims[2] / 2),
-                    .groups = divisor(op.groups),
-                    .group_channels = divisor(x.dims[3] / op.groups),
-                    .epsilon = op.epsilon};
-  const auto images = static_cast<u32>(x.dims[0]);
-  const u32 across = divide_up<u32>(a.channels, 4 * kMomentLanes);
-  const u32 parts = std::min(divide_up<u32>(3 * emitter.limits().multiprocessors, counted(1.0 * images * across)),
-                             divide_up(a.pixels, 128U));
-  a.part_pixels = divide_up(a.pixels, parts);
-  a.parts = divisor(divide_up(a.pixels, a.part_pixels));
-  a.partials =
-      reinterpret_cast<float*>(emitter.workspace(u64{images} * a.parts.value * 2 * a.channels * sizeof(float)));
-  emitter.launch(kModule, for_type(Kernel::sum_moments_f32, x.type),
-                 {{images * a.parts.value, across}, {kBlockThreads}, kBlockThreads / 32 * 2 * kMomentLanes * 16}, a);
-  const u32 threads = std::clamp<u32>(std::bit_ceil(a.parts.value * a.group_channels.value), 32, kBlockThreads);
-  emitter.launch(kModule, for_type(Kernel::join_moments_f32, x.type),
-                 {{counted(1.0 * images * a.groups.value)}, {threads}, kTeamBytes}, a);
+  GroupArguments a{.input = x.data,
+                   .gains = emitter.input(1).as<float>(),
+                   .biases = emitter.input(2).as<float>(),
+                   .pitch = pitch_in(x),
+                   .channels = static_cast<u32>(padded_length(x.dims[3], x.type)),
+                   .pixels = static_cast<u32>(x.dims[1] * x.dims[2]),
+                   .pivot = static_cast<u32>(x.dims[1] / 2 * x.dims[2] + x.dims[2] / 2),
+                   .width = divisor(x.dims[2]),
+                   .group_channels = divisor(x.dims[3] / op.groups),
+                   .epsilon = op.epsilon,
+                   .epilogue = emitter.epilogue()};
+  a.lanes = divisor(slab_lanes(a, x.dims[0], x.type, emitter.limits()));
+  a.rows = std::min({kBlockThreads / a.lanes.value, a.pixels, 64U});
+  const u32 slabs = divide_up(a.channels / 4, a.lanes.value);
+  const auto divide = [&](u32 least_each) {
+    const u32 room = std::max(3 * emitter.limits().multiprocessors / counted(static_cast<double>(x.dims[0]) * slabs), 1U);
+    a.part_pixels = std::max(divide_up(a.pixels, room), least_each * a.rows);
+    a.parts = divisor(divide_up(a.pixels, a.part_pixels));
+    return cuda::LaunchShape{{counted(static_cast<double>(x.dims[0]) * a.parts.value), slabs},
+                             {divide_up(a.rows * a.lanes.value, 32U) * 32},
+                             (a.rows + 1) * 2 * a.lanes.value * kChunkBytes};
+  };
+  if (a.pixels > 16 * a.rows) {
+    const cuda::LaunchShape shape = divide(8);
+    a.partials = reinterpret_cast<float*>(emitter.workspace(u64{shape.grid.x} * 2 * a.channels * sizeof(float)));
+    emitter.launch(kModule, for_type(Kernel::measure_groups_f32, x.type), shape, a);
+    a.measured = a.parts.value;
+  }
+  const cuda::LaunchShape shape = divide(4);
+  emitter.launch(kModule, for_type(Kernel::groups_f32, x.type), shape, a);
 }
 
 constexpr Form kRowsForm{"norm", &kModule, emit_rows, true};
-constexpr Form kMomentsForm{"statistics", &kModule, emit_moments};
+constexpr Form kGroupsForm{"group norm", &kModule, emit_groups, true};
 
 }  // namespace
 
@@ -106,25 +119,10 @@ void lower(Lowering& to, const Node& node, const ir::Normalise& op) {
 
 void lower(Lowering& to, const Node& node, const ir::GroupNorm& op) {
   const Ref y = node.outputs[0];
-  if (y.dim(1).most() >= (1 << 20)) ir::uncovered("it has too many channels for the engine");
-  const Access x = to.read_image(node.inputs[0]);
-  const Dim channels = padded_length(y.dim(1).value(), x.type);
-  Step moments{&kMomentsForm, op, {x, to.as_dense(to.read(node.inputs[1])), to.as_dense(to.read(node.inputs[2]))}};
-  Step apply{.form = &kMapForm, .outputs = {to.place_image(y)}, .sources = {x}};
-  for (u64 i = 0; i < 2; ++i) {
-    const auto key = y->fixed ? std::optional(ir::mixed(y->key, i)) : std::nullopt;
-    Access each =
-        moments.outputs.emplace_back(to.allocate(Type::kFloat, {x.dims[0], 1, 1, channels}, {0, 1, 2, 3}, false, key));
-    each.dims = x.dims;
-    each.whole = false;
-    apply.sources.push_back(each);
-  }
-  apply.formula.terms = {
-      {.type = x.type, .source = 0},       {.op = Opcode::kCast, .type = Type::kFloat, .operands = {0, -1, -1}},
-      {.type = Type::kFloat, .source = 1}, {.op = Opcode::kMul, .type = Type::kFloat, .operands = {1, 2, -1}},
-      {.type = Type::kFloat, .source = 2}, {.op = Opcode::kAdd, .type = x.type, .operands = {3, 4, -1}}};
-  to.add(std::move(moments));
-  to.add(std::move(apply));
+  if (y.dim(1).most() >= (1 << 17)) ir::uncovered("it has too many channels for the engine");
+  std::vector<Access> inputs{to.read_image(node.inputs[0]), to.as_dense(to.read(node.inputs[1])),
+                             to.as_dense(to.read(node.inputs[2]))};
+  to.add({&kGroupsForm, op, std::move(inputs), {to.place_image(y)}});
 }
 
 }  // namespace iw::engine

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/memory_source.hpp"
+#include "core/scope_exit.hpp"
 #include "core/shape.hpp"
 #include "engine/emitter.hpp"
 #include "model/file_kind.hpp"
@@ -133,6 +134,12 @@ void Planner::emit(const Step& step, Plan& plan) {
     if (error.code() != INDWELL_ERROR_RUN_FAILED || step.origins.empty()) throw;
     fail(error.code(), "{}: {}", model::printable((*program_.origins)[step.origins.front()].label()), error.what());
   }
+}
+
+void Planner::emit(const Step& step, Plan& plan, Sweep& sweep) {
+  bindings_.sweep = &sweep;
+  const ScopeExit restore([&] { bindings_.sweep = nullptr; });
+  emit(step, plan);
 }
 
 }  // namespace iw::engine

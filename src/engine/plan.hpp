@@ -23,22 +23,23 @@ struct Launch {
 };
 
 /// All that the tiling of a product depends on.
-using Problem = std::array<u32, 15>;
+using Problem = std::array<u32, 19>;
 
 enum class Method : std::uint8_t {
   kGathered,  // a block's tile is a run of positions
   kPatch,     // a block's tile is a rectangle of an image
+  kResident,  // a block keeps its weights, and its teams take one rectangle after another
   kNarrow,    // each warp has a rectangle of its own, and nothing is staged or split
 };
 
 struct Tiling {
   std::uint32_t rows = 64;     // 64, 128 or 256; narrow, 32 or 64
-  std::uint32_t columns = 32;  // 32, 64, 96 or 128; narrow, 8, 16 or 32
+  std::uint32_t columns = 32;  // 32, 64, 96 or 128; resident, also 16 or 48; narrow, 8, 16 or 32
   std::uint32_t stages = 2;
   std::uint32_t splits = 1;  // blocks that share each sum
+  std::uint32_t teams = 1;   // in a block, which share each sum too unless it is resident
   Method method = Method::kGathered;
-
-  [[nodiscard]] bool patch() const noexcept { return method == Method::kPatch; }
+  bool spreads = false;  // no multiprocessor has room for more than its share of the blocks
 };
 
 /// Plain data: what to launch for one set of sizes and addresses.
@@ -75,12 +76,18 @@ struct Tensor {
   }
 };
 
+struct Sweep;
+
 /// What one run gives its plans, beside sizes.
 struct Bindings {
   std::vector<std::byte*> addresses;  // for each buffer; planning fills in those that are null
   u32* fault_word = nullptr;
+  /// A word on the device for each of the program's steps, or null. A map, an epilogue or a norm sets its step's when
+  /// it rounds a finite value to a half's infinity.
+  u32* overflow_words = nullptr;
   u64 run = 0;   // counts the runs, for random numbers
   u64 seed = 0;  // for random nodes that have none
+  Sweep* sweep = nullptr;
 };
 
 /// Plans steps for one set of sizes. It makes no call of the driver's, and times nothing.
@@ -94,6 +101,9 @@ class Planner {
   /// Gives an address to each buffer that the steps use and that has none.
   void lay_out(std::span<const Step* const> steps, int stage);
   void emit(const Step& step, Plan& plan);
+
+  /// Plans a product with the sweep's next tiling. Another kind of step leaves it with no candidates.
+  void emit(const Step& step, Plan& plan, Sweep& sweep);
 
   Tensor tensor(const Access& access);
   [[nodiscard]] u64 bytes_of(int buffer);

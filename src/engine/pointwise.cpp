@@ -92,27 +92,26 @@ int find_leaping_axis(const Vectors& v) {
 }
 
 bool is_lean(const Code& code, const Tensors& tensors) {
-  const auto suits = [](const Action& action) {
-    return suits_epilogue(action.verb) && action.save <= kEpilogueTemporaries;
-  };
   const auto is_plain = [](const Tensor& x) { return x.type == Type::kFloat || x.type == Type::kHalf; };
-  return std::ranges::all_of(code.actions, suits) &&
+  return std::ranges::all_of(code.actions, suits_epilogue, &Action::verb) &&
          std::all_of(tensors.all.begin(), tensors.all.begin() + tensors.count, is_plain);
 }
 
 template <int kAxes>
 void launch_map(Emitter& emitter, const Tensors& tensors, const Vectors& v, u32 vectors) {
-  MapArguments<kAxes> a{.threads = vectors, .rest = static_cast<u32>(v.rest)};
-  const int leaping = vectors > static_cast<u32>(emitter.limits().multiprocessors) * 1536 ? find_leaping_axis(v) : -1;
+  MapArguments<kAxes> a{.threads = vectors, .along = {4}};
+  if (v.rest > 0) a.along[v.rest] = static_cast<u32>(4 * v.axes[0].size);
+  const int leaping = vectors > static_cast<u32>(emitter.limits().multiprocessors) * 1024 ? find_leaping_axis(v) : -1;
   emitter.load_program(a.machine);
   a.machine.length = static_cast<u32>(v.length);
   a.machine.padded = static_cast<u32>(v.padded);
   for (int axis = 0; axis < v.rank; ++axis) a.sizes[axis] = divisor(v.axes[axis].size);
   if (leaping >= 0) {
-    a.leaping = static_cast<u32>(leaping);
-    a.whole_size = a.sizes[leaping].value;
-    a.sizes[leaping] = divisor(divide_up<u32>(a.whole_size, kMapRun));
-    a.threads = vectors / a.whole_size * a.sizes[leaping].value;
+    const u32 size = a.sizes[leaping].value;
+    a.sizes[leaping] = divisor(divide_up<u32>(size, kMapRun));
+    a.leaping[leaping] = 1;
+    a.full = size - (kMapRun - 1) * a.sizes[leaping].value;
+    a.threads = vectors / size * a.sizes[leaping].value;
   }
   for (int i = 0; i < tensors.count; ++i) {
     const Tensor& x = tensors.all[i];
@@ -125,7 +124,7 @@ void launch_map(Emitter& emitter, const Tensors& tensors, const Vectors& v, u32 
     }
     if (leaping >= 0)
       operand.leap = operand.strides[leaping] * static_cast<int>(a.sizes[leaping].value) * (leaping == 0 ? 4 : 1);
-    if (i > 0 && tensors.count > 2 && is_worth_prefetching(x)) a.machine.prefetched |= 1U << (i - 1);
+    if (i > 0 && i - 1 != a.machine.program[0].operand && is_worth_prefetching(x)) a.machine.prefetched |= 1U << (i - 1);
     const bool is_padded = x.padded >= 0 && x.padded == tensors.all[0].padded;
     operand.spacing = spacing_of(x.data, x.type, operand.step, others, is_padded || v.length % 4 == 0);
   }
@@ -148,7 +147,7 @@ bool try_fast_map(Emitter& emitter, const Tensors& tensors) {
 }
 
 void evaluate(Emitter& emitter, const Tensors& tensors, const std::vector<Term>& terms) {
-  EvaluateArguments a{.sources = tensors.count - 1, .space = tensors.work(-1).finish()};
+  EvaluateArguments a{.sources = tensors.count - 1, .overflow = emitter.overflow_word(), .space = tensors.work(-1).finish()};
   for (int i = 0; i < tensors.count; ++i) {
     a.data[i] = tensors.all[i].data;
     a.types[i] = tensors.all[i].type;

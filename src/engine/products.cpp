@@ -1,7 +1,7 @@
 // Convolutions and products with weights, as an implicit matrix product; and products of two computed tensors.
 
 #include "engine/lowering.hpp"
-#include "engine/tiling.hpp"
+#include "engine/tiled_launch.hpp"
 
 namespace iw::engine {
 namespace {
@@ -35,7 +35,7 @@ struct Packing {
     // Only whole steps of channels can be tiled by patches, which is worth a few zeros.
     const i64 whole_steps = divide_up<i64>(pixel_chunks, kStepChunks) * kStepChunks;
     const bool slides = op.transposed || (op.y.stride == 1 && op.x.stride == 1);
-    if (slides && taps_y * taps_x > 1 && 4 * pixel_chunks >= 3 * whole_steps && group_outputs > kColumnUnit)
+    if (slides && taps_y * taps_x > 1 && 8 * pixel_chunks >= 7 * whole_steps && group_outputs > kColumnUnit)
       pixel_chunks = whole_steps;
     // Visiting every tap for a step's channels before the next channels lets L1 serve the overlaps.
     run = pixel_chunks % kStepChunks == 0 ? kStepChunks : pixel_chunks;
@@ -84,26 +84,6 @@ void emit_pack(Emitter& emitter) {
   emitter.launch(gemm::kModule, gemm::Kernel::pack_weights, striding(a.count), a);
 }
 
-Tiling remembered_tiling(Emitter& emitter, const GemmArguments& a, Math math) {
-  const auto number = [](auto value) { return static_cast<u32>(value); };
-  const Problem problem{a.rows,
-                        a.positions_y.value,
-                        a.positions_x.value,
-                        a.chunks,
-                        a.groups,
-                        a.group_outputs.value,
-                        a.phases,
-                        a.taps.value,
-                        a.taps_x.value,
-                        number(math),
-                        number(a.pointwise),
-                        number(a.y.stride),
-                        number(a.x.stride),
-                        number(a.y.dilation),
-                        number(a.x.dilation)};
-  return emitter.remembered(problem, [&] { return choose_tiling(a, math, emitter.limits()); });
-}
-
 void emit_convolution(Emitter& emitter) {
   const auto& op = emitter.op<ir::Conv>();
   const Tensor x = emitter.input(0);
@@ -146,8 +126,7 @@ void emit_convolution(Emitter& emitter) {
   emitter.count_flops(2.0 * static_cast<double>(y.count()) *
                       static_cast<double>(emitter.step.inputs[3].dims[2].value()) * op.y.kernel * op.x.kernel /
                       a.phases);
-  const Math math = emitter.math(x.type);
-  emit_gemm(a, math, remembered_tiling(emitter, a, math), emitter);
+  emit_gemm(a, emitter.math(x.type), emitter);
 }
 
 Matrices matrices_of(const Tensor& x) {

@@ -2,16 +2,16 @@
 
 #include <nlohmann/json.hpp>
 
+#include "platform/system.hpp"
+
 namespace iw::engine {
 namespace {
 
 constexpr int kRepeats = 16;
 constexpr double kLaunchMicroseconds = 1;
 
-/// Dense operations of one multiprocessor in a clock, with sums in fp32. GeForce cards have half their twins' rate.
-double operations_per_clock(int architecture, std::string_view kernel) {
-  const double halves = architecture == 100 ? 8192 : architecture == 90 ? 4096 : architecture == 80 ? 2048 : 512;
-  return kernel.ends_with("_f16") ? halves : kernel.ends_with("_tf32") ? halves / 2 : architecture <= 80 ? 128 : 256;
+Math math_of(std::string_view kernel) {
+  return kernel.ends_with("_f16") ? Math::kHalf : kernel.ends_with("_tf32") ? Math::kTf32 : Math::kFloat;
 }
 
 /// Those of its elements that lie apart in memory.
@@ -43,7 +43,7 @@ void Profile::add(const Plan& plan, const Program& program, Planner& planner) {
     step.for_each_read([&](const Access& x) {
       entry.bytes += gathers ? std::min(bytes_in(y), bytes_in(planner.tensor(x))) : bytes_in(planner.tensor(x));
     });
-    const double operations = operations_per_clock(limits.compute_capability, launch.module->names[launch.kernel]) *
+    const double operations = operations_per_clock(limits.compute_capability, math_of(launch.module->names[launch.kernel])) *
                               limits.multiprocessors * rates.clocks_per_microsecond;
     entry.floor = std::max({kLaunchMicroseconds, launch.flops / std::max(operations, 1.0),
                             entry.bytes / std::max(rates.bytes_per_microsecond, 1.0)});
@@ -51,6 +51,24 @@ void Profile::add(const Plan& plan, const Program& program, Planner& planner) {
   }
   // Last, since it also undoes what repeating did to steps that work in place.
   total_ += time(plan, plan.launches, 1);
+  if (!platform::environment("INDWELL_SWEEP_TILINGS")) return;
+  for (const Launch& launch : plan.launches) sweep(*launch.step, planner);
+}
+
+void Profile::sweep(const Step& step, Planner& planner) {
+  constexpr double kEnoughMicroseconds = 100;
+  Sweep sweep;
+  Plan plan;
+  planner.emit(step, plan, sweep);
+  if (sweep.candidates.empty() || trials_.contains(sweep.problem)) return;
+  const double once = std::max(time(plan, plan.launches, 1), 1.0);
+  const int repeats = std::clamp(static_cast<int>(kEnoughMicroseconds / once), 2, kRepeats);
+  for (; sweep.next < sweep.candidates.size(); ++sweep.next) {
+    plan = {};
+    planner.emit(step, plan, sweep);
+    const auto graph = launcher_.make_graph(plan, plan.launches, repeats);
+    trials_[sweep.problem].emplace_back(sweep.candidates[sweep.next], graph->time(stream_) / repeats);
+  }
 }
 
 std::string Profile::json() const {
@@ -74,7 +92,16 @@ std::string Profile::json() const {
                        {"grid", {shape.grid.x, shape.grid.y, shape.grid.z}},
                        {"block", shape.block.x}});
   }
-  const nlohmann::ordered_json all{{"microseconds", total_}, {"kernels", kernels}};
+  nlohmann::ordered_json all{{"microseconds", total_}, {"kernels", kernels}};
+  for (const auto& [problem, trials] : trials_) {
+    auto& listed = all["sweeps"].emplace_back(nlohmann::ordered_json{{"problem", problem}})["trials"];
+    for (const auto& [candidate, microseconds] : trials) {
+      const Tiling& t = candidate.tiling;
+      listed.push_back({{"tiling", {static_cast<u32>(t.method), t.rows, t.columns, t.stages, t.splits, t.teams, t.spreads ? 1 : 0}},
+                        {"microseconds", microseconds},
+                        {"terms", std::map(candidate.terms.begin(), candidate.terms.end())}});
+    }
+  }
   return all.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
 }
 

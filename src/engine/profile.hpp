@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/cost_model.hpp"
 #include "engine/launcher.hpp"
 
 namespace iw::engine {
@@ -25,10 +26,13 @@ class Profile {
   };
 
   double time(const Plan& plan, std::span<const Launch> launches, int repeats);
+  /// Times every tiling of a product, for the cost model's fitter.
+  void sweep(const Step& step, Planner& planner);
 
   Launcher& launcher_;
   cuda::NativeStream stream_;
   std::vector<Entry> entries_;
+  std::map<Problem, std::vector<std::pair<Candidate, double>>> trials_;
   double total_ = 0;
 };
 

@@ -51,13 +51,15 @@ void emit_recurrent(Emitter& emitter) {
   a.next_memory = op.cell == Cell::kLstm ? last_memory.as<float>() : spare + states;
   const u32 blocks =
       counted(1.0 * divide_up<u32>(a.units, kCellThreads / 32) * divide_up<u32>(a.sequences, kCellBatch));
+  const Kernel kernel = a.sequences == 1 ? Kernel::cell_step_1 : Kernel::cell_step_4;
+  emitter.reads_early({1});
   for (; a.step < a.steps; ++a.step) {
     a.next_hidden = (a.steps - a.step) % 2 == 1 ? last_hidden.as<float>() : spare;
     for (const Cell cell : {op.cell, Cell::kGruState}) {
       if (cell == Cell::kGruState && op.cell != Cell::kGruGates) continue;
       a.cell = cell;
       emitter.count_flops(2.0 * static_cast<double>(states) * a.units * a.gates);
-      emitter.launch(kModule, Kernel::cell_step, {{blocks, a.directions}, {kCellThreads}}, a);
+      emitter.launch(kModule, kernel, {{blocks, a.directions}, {kCellThreads}}, a);
     }
     a.hidden = a.next_hidden;
     a.memory = a.next_memory;

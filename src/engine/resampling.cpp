@@ -23,13 +23,17 @@ void emit_image(Emitter& emitter) {
   const Tensor x = emitter.input(0);
   const Tensor y = emitter.output();
   const i64 channels = padded_length(x.dims[3], x.type);
+  // A thread finds its taps once, for as many vectors as leave the GPU enough threads.
+  const i64 each = std::clamp<i64>(y.count() / (i64{emitter.limits().multiprocessors} * 8192), 2, 8);
+  const i64 lanes = divide_up(channels / 4, each / 2 * 2);
   const ResizeImageArguments a{
       x.data,
       pitch_in(x),
       op.filter,
       ruler_of(emitter, op.stretches[0], x.dims[1], y.dims[1]),
       ruler_of(emitter, op.stretches[1], x.dims[2], y.dims[2]),
-      walk_over(y.dims[0], y.dims[1], y.dims[2], channels, std::min(channels / 4, y.strides[3] > 1 ? 1 : channels), 1),
+      walk_over(y.dims[0], y.dims[1], y.dims[2], 4 * lanes, y.strides[3] > 1 ? 1 : lanes, 1),
+      static_cast<u32>(channels),
       emitter.epilogue()};
   emitter.launch(kModule, for_type(Kernel::resize_image_f32, x.type), blocks_for(a.walk.items), a);
 }
@@ -66,7 +70,13 @@ void emit_grid(Emitter& emitter) {
                   .grid_type = grid.type};
   Iteration<3> work;
   work.add(y.dims[0], {y.strides[0], x.strides[0], grid.strides[0]});
-  work.add(y.dims[1], {y.strides[1], x.strides[1], 0});
+  // A thread's channels share its taps. Where they are adjacent and many, a warp's loads matter more.
+  for (const int count : {2, 3, 4, y.strides[1] == 1 ? 1 : 8}) {
+    if (y.dims[1] % count == 0 && (y.strides[1] != 1 || y.dims[1] <= 4)) a.channels = std::max(a.channels, count);
+  }
+  a.input_step = x.strides[1];
+  a.output_step = y.strides[1];
+  work.add(y.dims[1] / a.channels, {y.strides[1] * a.channels, x.strides[1] * a.channels, 0});
   for (int axis = 2; axis <= last; ++axis) {
     work.add(y.dims[axis], {y.strides[axis], 0, grid.strides[axis - 1]});
     a.sizes[last - axis] = length_of(x.dims[axis]);

@@ -1,23 +1,49 @@
 #pragma once
 
-#include <cstdint>
-#include <vector>
+// The ways to divide a product among blocks, and what each comes to.
 
-#include "engine/emitter.hpp"
+#include <functional>
+
+#include "engine/plan.hpp"
 #include "kernels/gemm/arguments.hpp"
-#include "kernels/gemm/list.hpp"
 
 namespace iw::engine {
 
-namespace gemm {
-IW_MODULE(gemm, IW_GEMM_KERNELS, true);
+using kernels::GemmArguments;
+using kernels::Math;
+
+constexpr u32 kReservedBytes = 1024;  // of shared memory, by the driver for each block
+
+struct Outline {
+  u32 row_tiles = 0;
+  u32 tile_width = 0;
+  u32 patch_width = 0;
+  u32 patch_pixels = 0;
+  u32 patch_pitch = 0;
+  u32 patch_turns = 0;
+  u32 column_tiles = 0;  // of one group
+  u32 split_steps = 0;
+  u32 weight_stages = 0;
+  u32 team_bytes = 0;
+  u32 shared_bytes = 0;
+  u32 threads = 0;
+  u32 together = 1;  // blocks that fit on a multiprocessor
+  i64 blocks = 0;
+};
+
+/// Less those that only pad the packed weights.
+inline u32 real_columns(const GemmArguments& a) {
+  return a.group_outputs.value * a.phases;
 }
 
-using kernels::GemmArguments;
+inline u32 pixel_chunks(const GemmArguments& a, Math math) {
+  return a.group_inputs / (math == Math::kHalf ? 8 : 4);
+}
 
-/// The tiling that a model of the GPU finds fastest. It depends on sizes alone, so results repeat exactly.
-Tiling choose_tiling(const GemmArguments& product, Math math, const Limits& gpu);
+/// Those that fit the GPU and could be the fastest. There is always one.
+void for_each_tiling(const GemmArguments& a, Math math, const Limits& gpu,
+                     const std::function<void(const Tiling&, const Outline&)>& visit);
 
-void emit_gemm(GemmArguments a, Math math, const Tiling& tiling, Emitter& emitter);
+Outline outline_of(const GemmArguments& a, Math math, const Tiling& tiling, const Limits& gpu);
 
 }  // namespace iw::engine

@@ -28,7 +28,10 @@ struct StripKernel {
 
 std::optional<StripKernel> strip_kernel(const WindowArguments& a, bool two_rows) {
   const Slide &y = a.y, &x = a.x;
-  if (a.pooling != Pooling::kWeighted || y.kernel != x.kernel || y.dilation != 1 || x.dilation != 1) return {};
+  const auto suits = [&a](const Slide& slide) {
+    return (slide.dilation == 1 || slide.stride == 1) && slide.dilation < 256 && a.pitch < (1U << 20U);
+  };
+  if (a.pooling != Pooling::kWeighted || y.kernel != x.kernel || !suits(y) || !suits(x)) return {};
   if (x.kernel == 3 && x.stride == 1 && two_rows) return StripKernel{Kernel::depthwise_3_1_2_f32, 2};
   if (x.kernel == 5 && x.stride == 1 && two_rows) return StripKernel{Kernel::depthwise_5_1_2_f32, 2};
   if (x.kernel == 3 && x.stride == 1) return StripKernel{Kernel::depthwise_3_1_1_f32, 1};
@@ -60,8 +63,11 @@ void emit_window(Emitter& emitter) {
   emitter.reads_early({1, 2});
   const bool busy = y.dims[0] * y.dims[1] * y.dims[2] * channels > i64{emitter.limits().multiprocessors} * 10000;
   if (const auto strips = strip_kernel(a, a.y.stride == 1 && y.dims[1] > 1 && busy)) {
-    a.walk = walk_in_patches(y.dims[0], divide_up<i64>(y.dims[1], strips->rows),
-                             divide_up<i64>(y.dims[2], kDepthwiseStrip), channels);
+    const auto strips_along = [](i64 size, i64 count, i64 gap) { return divide_up(size, count * gap) * gap; };
+    a.gap_y = divisor(a.y.dilation);
+    a.gap_x = divisor(a.x.dilation);
+    a.walk = walk_in_patches(y.dims[0], strips_along(y.dims[1], strips->rows, a.y.dilation),
+                             strips_along(y.dims[2], kDepthwiseStrip, a.x.dilation), channels);
     return emitter.launch(kModule, for_type(strips->kernel, x.type), blocks_for(a.walk.items, kDepthwiseThreads), a);
   }
   a.walk = walk_in_patches(y.dims[0], y.dims[1], y.dims[2], channels);

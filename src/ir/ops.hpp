@@ -187,8 +187,8 @@ struct MatMul {
   IW_FIELDS(MatMul, );
 };
 
-/// Queries, keys and values as rows, all with the same leading dimensions. Then a bias and a mask, or nothing, with
-/// the scores' dimensions. See `kernels::AttentionArguments`.
+/// Queries, keys and values as rows, all with the same leading dimensions. Then a bias, a mask and a second bias, or
+/// nothing, with the scores' dimensions. See `kernels::AttentionArguments`.
 struct Attention {
   float scale = 1;
   float fill = 0;

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include <array>
 
 #include "ops/call.hpp"
@@ -69,6 +71,12 @@ const char* batch_norm_obstacle(const onnx::Node& node) {
 Ref group_norm(Ref x, i64 groups, Ref gains, Ref biases, float epsilon) {
   Ref image = regroup(as_kernel_real(x), 1, 2, gains.dims());  // the kernel needs the channels as a number
   image = x.rank() < 4 ? regroup(image, 2, 2, Dims(4 - x.rank(), 1)) : merge_axes(image, 2, x.rank() - 1);
+  if (const Dim each = quotient(image.dim(1), groups);
+      each.known() && std::lcm(each.value(), 4) > kernels::kMostSlabChannels) {
+    const Ref unit = normalise(RowNorm::kStandardise, regroup(widen(image), 1, 2, {groups, each}), 2, epsilon);
+    const auto spread = [](Ref vector) { return along_channels(cast(vector, Type::kFloat), 4); };
+    return cast(reshape(reshape(unit, image.dims()) * spread(gains) + spread(biases), x.dims()), x.type());
+  }
   const Ref made =
       x.graph().add(GroupNorm{groups, epsilon}, {image, cast(gains, Type::kFloat), cast(biases, Type::kFloat)},
                     image.type(), image.dims());

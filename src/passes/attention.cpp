@@ -86,13 +86,19 @@ class Match {
     op_.scale = static_cast<float>(scale);
     queries = by_head(queries);
     for (const Ref factor : factors_) queries = queries * cast(by_head(factor), type);
+    // The kernel adds two, which saves spreading a table for each head over a mask for each window.
+    Ref last_bias;
+    if (biases_.size() > 1) {
+      last_bias = as_kernel_real(by_head(biases_.back()));
+      biases_.pop_back();
+    }
     Ref bias;
     for (const Ref term : biases_) bias = bias ? widen(bias) + widen(by_head(term)) : by_head(term);
     if (bias && bias.type() == Type::kBfloat16) bias = widen(bias);
 
     const Ref made = y_.graph().add(op_,
                                     {queries, by_head(move_axis(keys, keys.rank() - 1, keys.rank() - 2)),
-                                     by_head(values), bias, mask_ ? by_head(mask_) : Ref()},
+                                     by_head(values), bias, mask_ ? by_head(mask_) : Ref(), last_bias},
                                     type, by_head_dims(y_));
     return reshape(made, y_.dims());
   }

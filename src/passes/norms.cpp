@@ -1,4 +1,6 @@
-// Finds x / sqrt(mean(x x) + epsilon), where x may be a value less its mean.
+// Finds x / sqrt(mean(x x) + epsilon), where x may be a value less its mean; and x / clip(length(x)).
+
+#include <cfloat>
 
 #include "passes/passes.hpp"
 
@@ -29,9 +31,26 @@ std::pair<Ref, Ref> as_division(Ref y) {
   return {};
 }
 
+Ref as_unit_length(Ref y) {
+  if (!is(y, Opcode::kDiv) || (y.type() != Type::kFloat && y.type() != Type::kHalf)) return {};
+  const Ref x = y.input(0);
+  const Ref divisor = y.input(1).made_by<Expand>() ? y.input(1).input(0) : y.input(1);
+  const auto below = with_number(divisor, Opcode::kMin);
+  const auto above = below ? with_number(below->first, Opcode::kMax) : std::nullopt;
+  if (!above || below->second < (y.type() == Type::kHalf ? 65504 : FLT_MAX)) return {};
+  const Ref root = is(above->first, Opcode::kCast) ? above->first.input(0) : above->first;
+  const auto* const sum = is(root, Opcode::kSqrt) ? root.input(0).made_by<Reduce>() : nullptr;
+  if (sum == nullptr || sum->reduction != kernels::Reduction::kSumSquares || sum->axes.size() != 1 ||
+      root.input(0).input(0) != x || x.dims() != y.dims()) {
+    return {};
+  }
+  return normalise_axis(RowNorm::kUnitLength, x, sum->axes.front(), static_cast<float>(above->second));
+}
+
 Ref fused(const Node& node) {
   if (node.outputs.empty()) return {};
   const Ref y = node.outputs.front();
+  if (const Ref unit = as_unit_length(y)) return unit;
   const auto [apart, root] = as_division(y);
   if (!is(root, Opcode::kSqrt) || (y.type() != Type::kFloat && y.type() != Type::kHalf)) return {};
   const auto [variance, epsilon] = with_number(root.input(0), Opcode::kAdd).value_or(std::pair(root.input(0), 0.0));

@@ -86,6 +86,11 @@ class Block {
     return votes_.at(parity);
   }
 
+  void synchronise(std::uint32_t team, std::uint32_t threads) {
+    teams_.at(team).expected = threads;
+    wait_at(teams_.at(team));
+  }
+
   const Offer* exchange(const Offer& own) {
     Warp& warp = warps_[threadIdx.x / kWarp];
     auto& offers = warp.offers.at(warp.barrier.generation % 2);
@@ -134,6 +139,7 @@ class Block {
   const void* arguments_ = nullptr;
   std::uint32_t next_thread_ = 0;
   Barrier barrier_;
+  std::array<Barrier, 4> teams_{};
   std::array<bool, 2> votes_{};
   std::vector<Warp> warps_;
 };
@@ -176,6 +182,10 @@ char* shared_bytes() {
 
 bool synchronise_block(bool vote) {
   return Block::get().synchronise(vote);
+}
+
+void synchronise_team(std::uint32_t team, std::uint32_t threads) {
+  Block::get().synchronise(team, threads);
 }
 
 const Offer* exchange_in_warp(const Offer& own) {

@@ -28,6 +28,7 @@ using emulator::blockIdx;
 using emulator::gridDim;
 using emulator::shared_bytes;
 using emulator::threadIdx;
+using std::max;
 using std::min;
 
 struct alignas(16) float4 {
@@ -118,6 +119,11 @@ Word atomicCAS(Word* word, Word expected, Word wanted) {
 
 inline float __shfl_xor_sync(unsigned /*lanes*/, float value, u32 mask) {
   return same_bits<float>(emulator::exchange_in_warp({{same_bits<u32>(value)}})[(threadIdx.x % 32) ^ mask].words[0]);
+}
+
+inline void read_lanes(u32 (&to)[4][4], const u32 (&words)[4], u32 first, u32 apart) {
+  const emulator::Offer* const lanes = emulator::exchange_in_warp({{words[0], words[1], words[2], words[3]}});
+  for (u32 i = 0; i < 16; ++i) to[i / 4][i % 4] = lanes[first + i % 4 * apart].words[i / 4];
 }
 
 // These three follow the layouts of fragments in NVIDIA's PTX manual.

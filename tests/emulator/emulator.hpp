@@ -32,6 +32,7 @@ inline Extent threadIdx, blockIdx, blockDim, gridDim;
 char* shared_bytes();
 /// Returns whether any thread gave a vote.
 bool synchronise_block(bool vote);
+void synchronise_team(std::uint32_t team, std::uint32_t threads);
 
 /// What a surface object's number points at.
 struct Surface {

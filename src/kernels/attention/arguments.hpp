@@ -6,6 +6,7 @@
 namespace iw::kernels {
 
 constexpr int kHeadAxes = 3;
+constexpr int kMostBiases = 2;
 constexpr int kLongestHeadBytes = 512;
 
 /// The keys in a tile, for rows of that length. Two stages of keys and values then fit in 48 KiB.
@@ -21,29 +22,34 @@ struct Heads {
   i64 step = 0;
   u32 rows = 0;
   u32 length = 0;
+  Type type = Type::kNone;
+  bool in_pairs = false;   // each two elements of a row are contiguous and aligned
   bool in_chunks = false;  // rows are whole chunks, contiguous and aligned
-  bool in_words = false;   // each four bytes of a row are contiguous and aligned
 };
 
-/// softmax(mask(scale q k + bias)) v. `bias` and `mask` may be absent.
+/// softmax(mask(scale q k + biases)) v. `mask` may be absent.
 struct AttentionArguments {
   Heads queries;
   Heads keys;
   Heads values;
   Heads output;
-  Heads bias;
+  Heads biases[kMostBiases];
   Heads mask;
   Divisor tiles;
   Divisor heads[kHeadAxes];
-  // With few queries, each blockIdx.y takes `split_keys` of the keys, and a second launch joins what they leave.
+  u32 bias_count = 0;
+  u32 teams = 1;
+  u32 team_threads = 128;
+  u32 team_bytes = 0;
+  // Each team takes `split_keys` of the keys. If there are several blockIdx.y, a second launch joins what they leave.
   float* partials = nullptr;
   u32 splits = 1;
   u32 split_keys = 0;
   bool joins = false;
-  Type bias_type = Type::kFloat;
   bool keeps_where_set = true;
   bool zeroes_nan = false;  // a row whose softmax is NaN gives zeros
   float scale = 1;
+  float exponent = kLog2OfE;  // the power of two for each unit of a score, which can stand in for a scale
   float fill = 0;  // the score of what the mask hides
 };
 

@@ -33,6 +33,35 @@ IW_DEVICE char* shared_bytes() {
 }
 #endif
 
+/// An address in shared memory, which takes one register.
+using Shared = u32;
+
+IW_DEVICE Shared shared_start() {
+#ifdef __CUDACC__
+  return static_cast<Shared>(__cvta_generic_to_shared(shared_bytes()));
+#else
+  return 0;
+#endif
+}
+
+template <typename T = char>
+IW_DEVICE T* shared_at(Shared address) {
+#ifdef __CUDACC__
+  return static_cast<T*>(__cvta_shared_to_generic(address));
+#else
+  return reinterpret_cast<T*>(shared_bytes() + address);
+#endif
+}
+
+/// Keeps `value` in a register, where the assembler would work it out again in each turn of a loop. For whole warps.
+IW_DEVICE u32 pinned(u32 value) {
+#ifdef __CUDA_ARCH__
+  return __shfl_xor_sync(~0U, value, 0);
+#else
+  return value;
+#endif
+}
+
 IW_DEVICE u32 quotient(u32 n, const Divisor& d) {
   return (__umulhi(n, d.multiplier) + n) >> d.shift;
 }
@@ -60,6 +89,39 @@ IW_DEVICE void await_inputs() {
 IW_DEVICE void prefetch([[maybe_unused]] const void* address) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#endif
+}
+
+/// Stops the compiler from turning a branch that is rarely taken into a selection for each element.
+IW_DEVICE void keep_branch() {
+#ifdef __CUDA_ARCH__
+  asm volatile("");
+#endif
+}
+
+/// Stops the compiler from working out, ahead of a loop and for every path, what a rare path makes of `value`.
+IW_DEVICE u32 opaque(u32 value) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+r"(value));
+#endif
+  return value;
+}
+
+/// One instruction each. They take subnormal numbers for zero.
+IW_DEVICE float quick_exp2(float x) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return exp2f(x);
+#endif
+}
+IW_DEVICE float quick_inverse(float x) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return 1 / x;
 #endif
 }
 
@@ -177,6 +239,14 @@ IW_DEVICE void store4(__half* at, float4 value) {
   *reinterpret_cast<uint2*>(at) = bits;
 }
 
+/// Sets `word` if a half would make one of these finite values infinite.
+IW_DEVICE void watch_overflow(u32* word, float4 v, bool counts = true) {
+  constexpr u32 kLeast = 0x477FF000U * 2;  // 65,520; doubling drops the sign
+  const auto beyond = [](float x) { return same_bits<u32>(x) * 2 - kLeast; };
+  const u32 nearest = min(min(beyond(v.x), beyond(v.y)), min(beyond(v.z), beyond(v.w)));
+  if (counts && nearest < 0x7F800000U * 2 - kLeast) *word = 1;
+}
+
 /// Starts to copy a chunk to shared memory, or to zero it. `kReused` keeps it in L1 for the neighbouring taps.
 template <bool kReused>
 IW_DEVICE void copy_chunk(char* to, std::uintptr_t from, bool present) {
@@ -210,16 +280,15 @@ IW_DEVICE void commit_copies() {
 #endif
 }
 
-/// Waits until no more than `pending` committed groups of this thread's copies, or two, are in flight.
+/// Waits until no more than `pending` committed groups of this thread's copies, or three, are in flight.
 IW_DEVICE void await_copies([[maybe_unused]] u32 pending) {
 #if __CUDA_ARCH__ >= 800
-  if (pending == 0) {
-    asm volatile("cp.async.wait_group 0;" ::: "memory");
-  } else if (pending == 1) {
-    asm volatile("cp.async.wait_group 1;" ::: "memory");
-  } else {
-    asm volatile("cp.async.wait_group 2;" ::: "memory");
-  }
+  asm volatile(
+      "{ .reg .pred p; cp.async.wait_group 3;\n"
+      "setp.le.u32 p, %0, 2; @p cp.async.wait_group 2;\n"
+      "setp.le.u32 p, %0, 1; @p cp.async.wait_group 1;\n"
+      "setp.eq.u32 p, %0, 0; @p cp.async.wait_group 0; }" ::"r"(pending)
+      : "memory");
 #endif
 }
 

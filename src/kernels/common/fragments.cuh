@@ -1,10 +1,19 @@
 #pragma once
 
-// A warp's products on tensor cores. The emulator has its own `load_matrices` and `warp_multiply`.
+// A warp's products on tensor cores. The emulator has its own `read_lanes`, `load_matrices` and `warp_multiply`.
 
 #include "kernels/common/device.cuh"
 
 namespace iw::kernels {
+
+/// TF32 is never chosen before sm_80, so its kernels are empty there.
+template <Math kMath>
+constexpr bool kIsChosenHere =
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+    kMath != Math::kTf32;
+#else
+    true;
+#endif
 
 /// Tensor cores would truncate to TF32, and that bias adds up over a deep network.
 IW_DEVICE u32 to_tf32(u32 bits) {
@@ -25,6 +34,11 @@ IW_DEVICE void round_operands(u32 (&operands)[kCount][4]) {
 }
 
 #ifdef __CUDACC__
+
+/// to[k][i] is words[k] of the lane `first + i * apart`.
+IW_DEVICE void read_lanes(u32 (&to)[4][4], const u32 (&words)[4], u32 first, u32 apart) {
+  IW_EACH(i, 16) to[i / 4][i % 4] = __shfl_sync(~0U, words[i / 4], first + i % 4 * apart);
+}
 
 /// Four matrices of 8 rows of 16 bytes. Each lane names one row.
 template <bool kTransposed = false>

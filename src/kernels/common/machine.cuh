@@ -3,139 +3,48 @@
 // Runs a `Machine` on several vectors at once, which keeps their loads in flight together and spreads the cost of
 // reading the program.
 
-#include "kernels/common/device.cuh"
-#include "kernels/common/machine.hpp"
+#include "kernels/common/operands.cuh"
 
 namespace iw::kernels {
-
-/// Four elements of the work. `along` is the first one's place on the axis that vectors lie along.
-template <int kAxes>
-struct Point {
-  u32 at[kAxes];
-  u32 along;
-  bool valid;
-};
-
-/// A thread's vectors are an array of points, or a `Run`: points an operand's `leap` apart, which is cheaper.
-template <int kAxes>
-struct Run {
-  Point<kAxes> first;
-  int count;
-};
-
-template <int kAxes>
-IW_DEVICE i64 offset_of(const Operand<kAxes>& operand, const Point<kAxes>* points, int i) {
-  i64 offset = 0;
-  IW_EACH(axis, kAxes) offset += i64{static_cast<int>(points[i].at[axis])} * operand.strides[axis];
-  return offset;
-}
-template <int kAxes>
-IW_DEVICE i64 offset_of(const Operand<kAxes>& operand, const Run<kAxes>& run, int i) {
-  return offset_of(operand, &run.first, 0) + i64{i} * operand.leap;
-}
-
-/// How many elements lie between the i-th vector and `length`. None, if it is outside the work.
-template <int kAxes>
-IW_DEVICE int left_of(const Point<kAxes>* points, int i, u32 length) {
-  return points[i].valid ? static_cast<int>(length - points[i].along) : 0;
-}
-template <int kAxes>
-IW_DEVICE int left_of(const Run<kAxes>& run, int i, u32 length) {
-  return i < run.count ? static_cast<int>(length - run.first.along) : 0;
-}
-
-template <typename T, int kAxes, typename Points, int kCount>
-IW_DEVICE void load_as(const Operand<kAxes>& source, u32 length, const Points& points, float4 (&to)[kCount]) {
-  const T* const data = static_cast<const T*>(source.data);
-  if (source.spacing == Spacing::kVector) {
-    // All are asked for before any is converted, so that they travel together.
-    Vector<T> loaded[kCount] = {};
-    IW_EACH(i, kCount) {
-      if (left_of(points, i, length) > 0)
-        loaded[i] = *reinterpret_cast<const Vector<T>*>(data + offset_of(source, points, i));
-    }
-    IW_EACH(i, kCount) to[i] = widened(loaded[i]);
-    return;
-  }
-  IW_EACH(i, kCount) {
-    const T* const at = data + offset_of(source, points, i);
-    const int left = left_of(points, i, length);
-    to[i] = splat(left > 0 ? load1(at) : 0);
-    if (source.spacing == Spacing::kSame) continue;
-    const i64 step = source.step;
-    if (left > 1) to[i].y = load1(at + step);
-    if (left > 2) to[i].z = load1(at + 2 * step);
-    if (left > 3) to[i].w = load1(at + 3 * step);
-  }
-}
-
-template <bool kBytes, int kAxes, typename Points, int kCount>
-IW_DEVICE void load_operand(const Operand<kAxes>& source, u32 length, const Points& points, float4 (&to)[kCount]) {
-  if (source.type == Type::kHalf) return load_as<__half>(source, length, points, to);
-  if constexpr (kBytes) {
-    if (source.type != Type::kFloat) return load_as<u8>(source, length, points, to);
-  }
-  load_as<float>(source, length, points, to);
-}
-
-/// The program loads its sources one after another. This lets their first trips to memory overlap.
-template <int kCount, int kAxes, typename Points>
-IW_DEVICE void prefetch_sources(const Machine<kAxes>& m, const Points& points) {
-#pragma unroll 1
-  for (u32 index = 0; m.prefetched >> index != 0; ++index) {
-    if ((m.prefetched >> index & 1U) == 0) continue;
-    const Operand<kAxes>& source = m.sources[index];
-    const int bytes = source.type == Type::kFloat ? 4 : source.type == Type::kHalf ? 2 : 1;
-    IW_EACH(i, kCount) {
-      if (left_of(points, i, m.length) > 0)
-        prefetch(static_cast<char*>(source.data) + offset_of(source, points, i) * bytes);
-    }
-  }
-}
-
-template <typename T, int kAxes, typename Points, int kCount>
-IW_DEVICE void store_as(const Machine<kAxes>& m, const Points& points, float4 (&values)[kCount]) {
-  T* const data = static_cast<T*>(m.output.data);
-  if (m.output.spacing != Spacing::kVector) {
-    IW_EACH(i, kCount) {
-      T* const at = data + offset_of(m.output, points, i);
-      const int left = left_of(points, i, m.length);
-      const i64 step = m.output.step;
-      if (left > 0) store1(at, values[i].x);
-      if (left > 1) store1(at + step, values[i].y);
-      if (left > 2) store1(at + 2 * step, values[i].z);
-      if (left > 3) store1(at + 3 * step, values[i].w);
-    }
-    return;
-  }
-  if (m.length != m.padded) {
-    IW_EACH(i, kCount) {
-      const int left = left_of(points, i, m.length);
-      const float4 v = values[i];
-      values[i] = make_float4(left > 0 ? v.x : 0, left > 1 ? v.y : 0, left > 2 ? v.z : 0, left > 3 ? v.w : 0);
-    }
-  }
-  IW_EACH(i, kCount) {
-    if (left_of(points, i, m.padded) > 0) store4(data + offset_of(m.output, points, i), values[i]);
-  }
-}
 
 template <int kCount, typename Function>
 IW_DEVICE void transform(float4 (&v)[kCount], Function f) {
   IW_EACH(i, kCount) v[i] = make_float4(f(v[i].x), f(v[i].y), f(v[i].z), f(v[i].w));
 }
 
-/// The result replaces `b`.
+/// The result replaces `a`.
 template <int kCount, typename Function>
-IW_DEVICE void combine(const float4 (&a)[kCount], float4 (&b)[kCount], Function f) {
-  IW_EACH(i, kCount) b[i] = make_float4(f(a[i].x, b[i].x), f(a[i].y, b[i].y), f(a[i].z, b[i].z), f(a[i].w, b[i].w));
+IW_DEVICE void combine(float4 (&a)[kCount], const float4 (&b)[kCount], Function f) {
+  IW_EACH(i, kCount) a[i] = make_float4(f(a[i].x, b[i].x), f(a[i].y, b[i].y), f(a[i].z, b[i].z), f(a[i].w, b[i].w));
+}
+
+IW_DEVICE float quick_sigmoid(float x) {
+  return quick_inverse(1 + quick_exp2(-kLog2OfE * x));
 }
 
 /// Within 2e-6 of tanh, relative to its value, with no branch.
 IW_DEVICE float quick_tanh(float x) {
   const float square = x * x;
   const float near_zero = fmaf(fmaf(fmaf(square, -0.0528F, 0.13331F), square, -0.33333325F), square * x, x);
-  return square < 0.06F ? near_zero : 1.0F - __fdividef(2.0F, 1.0F + __expf(2.0F * x));
+  const float far = fmaf(-2, quick_inverse(1 + quick_exp2(2 * kLog2OfE * x)), 1);
+  return square < 0.06F ? near_zero : far;
+}
+
+/// Within 2e-7 of erf. The polynomial is a minimax fit to log2(erfc t) / t, and only falls.
+IW_DEVICE float erf_away_from_zero(float x) {
+  constexpr float kTerms[] = {4.96257038e-4F, -1.65348966e-3F, -5.07379707e-4F, 2.80212667e-2F,
+                              -0.148376837F,  -0.918437958F,   -1.62790716F};
+  const float t = fabsf(x);
+  float power = -5.1547464e-5F;
+  IW_EACH(i, 7) power = fmaf(power, t, kTerms[i]);
+  return copysignf(1 - quick_exp2(power * t), x);
+}
+
+/// Within 3e-6 of erf, relative to its value.
+IW_DEVICE float quick_erf(float x) {
+  const float far = erf_away_from_zero(x);
+  const float near_zero = x * fmaf(x * x, -0.375778F, 1.12837917F);
+  return fabsf(x) >= 0.0625F ? far : near_zero;
 }
 
 /// A product with the inverse alone would miss ties, so its remainder corrects it. NaN gives `low`.
@@ -145,15 +54,15 @@ IW_DEVICE float quantised(float x, float step, float inverse, float low, float h
 }
 
 template <bool kAll, int kCount>
-IW_DEVICE void apply_unary(const Action& action, float4 (&v)[kCount]) {
+IW_DEVICE void apply_unary(const Action& action, u32* overflow, float4 (&v)[kCount]) {
   const Verb verb = action.verb;
   const float low = action.low;
   const float high = action.high;
+  if (verb == Verb::kSigmoid) return transform(v, quick_sigmoid);
+  if (verb == Verb::kErf) return transform(v, quick_erf);
   if (verb == Verb::kClamp) return transform(v, [=](float x) { return smaller(larger(x, low), high); });
-  if (verb == Verb::kNone) return;
-  if (verb == Verb::kSigmoid) return transform(v, [](float x) { return __fdividef(1.0F, 1.0F + __expf(-x)); });
   if (verb == Verb::kLeaky) return transform(v, [=](float x) { return x < 0 ? x * low : x; });
-  if (verb == Verb::kErf) return transform(v, [](float x) { return erff(x); });
+  if (verb == Verb::kNone) return;
   if (verb == Verb::kTanh) return transform(v, quick_tanh);
   if (verb == Verb::kExp) return transform(v, [](float x) { return expf(x); });
   if (verb == Verb::kSquare) return transform(v, [](float x) { return x * x; });
@@ -176,12 +85,13 @@ IW_DEVICE void apply_unary(const Action& action, float4 (&v)[kCount]) {
       return transform(v, [op](float x) { return apply_long(op, x, 0); });
     }
   }
+  if (overflow != nullptr) IW_EACH(i, kCount) watch_overflow(overflow, v[i]);
   transform(v, [](float x) { return __half2float(__float2half_rn(x)); });
 }
 
 template <bool kAll, int kCount>
-IW_DEVICE void apply_binary(Verb verb, const float4 (&a)[kCount], float4 (&b)[kCount]) {
-  if (verb == Verb::kLoad) return;
+IW_DEVICE void apply_binary(Verb verb, float4 (&a)[kCount], const float4 (&b)[kCount]) {
+  if (verb == Verb::kLoad) return combine(a, b, [](float, float y) { return y; });
   if (verb == Verb::kAdd) return combine(a, b, [](float x, float y) { return x + y; });
   if (verb == Verb::kMul) return combine(a, b, [](float x, float y) { return x * y; });
   if (verb == Verb::kSub) return combine(a, b, [](float x, float y) { return x - y; });
@@ -212,16 +122,17 @@ IW_DEVICE void apply_binary(Verb verb, const float4 (&a)[kCount], float4 (&b)[kC
 }
 
 template <bool kAll, int kCount>
-IW_DEVICE void begin_unary(const Action& action, const float4 (&values)[kCount], float4 (&v)[kCount]) {
+IW_DEVICE void run_unary(const Action& action, u32* overflow, float4 (&values)[kCount]) {
+  if (action.verb == Verb::kClamp && action.bare) {
+    return transform(values, [low = action.low, high = action.high](float x) { return smaller(larger(x, low), high); });
+  }
+  float4 v[kCount];
   IW_EACH(i, kCount) v[i] = multiply_add(values[i], splat(action.before.scale), splat(action.before.shift));
-  apply_unary<kAll>(action, v);
-}
-
-template <int kCount>
-IW_DEVICE void end_action(const Action& action, float4 (&values)[kCount], const float4 (&v)[kCount]) {
+  apply_unary<kAll>(action, overflow, v);
   const float4 scale = splat(action.after.scale);
   const float4 shift = splat(action.after.shift);
   if (action.gated) {
+    keep_branch();
     IW_EACH(i, kCount) values[i] = values[i] * multiply_add(v[i], scale, shift);
   } else {
     IW_EACH(i, kCount) values[i] = multiply_add(v[i], scale, shift);
@@ -231,33 +142,29 @@ IW_DEVICE void end_action(const Action& action, float4 (&values)[kCount], const 
 /// Runs the program on `values`, and stores them. `kAll` adds what an epilogue lacks.
 template <bool kAll, int kAxes, int kCount, typename Points>
 IW_DEVICE void run_and_store(const Machine<kAxes>& m, float4 (&values)[kCount], const Points& points) {
-  float4 first[kCount] = {};
-  float4 second[kCount] = {};
+  float4 temporaries[kTemporaries][kCount];  // in local memory, so that programs without them pay nothing
 #pragma unroll 1
   for (u32 step = 0; step < m.actions; ++step) {
     const Action& action = m.program[step];
-    if (action.save == 1) IW_EACH(i, kCount) first[i] = values[i];
-    if (kAll && action.save == 2) IW_EACH(i, kCount) second[i] = values[i];
-    float4 v[kCount];
+    if (action.save != 0) IW_EACH(i, kCount) temporaries[action.save - 1][i] = values[i];
     if (action.verb < Verb::kLoad) {
-      begin_unary<kAll>(action, values, v);
-    } else {
-      if (action.operand < kFirstTemporary) {
-        load_operand<kAll>(m.sources[action.operand], m.length, points, v);
-      } else if (action.operand == kImmediate) {
-        IW_EACH(i, kCount) v[i] = splat(action.low);
-      } else {
-        IW_EACH(i, kCount) v[i] = kAll && action.operand != kFirstTemporary ? second[i] : first[i];
-      }
-      apply_binary<kAll>(action.verb, values, v);
+      run_unary<kAll>(action, m.overflow, values);
+      continue;
     }
-    end_action(action, values, v);
+    float4 v[kCount];
+    if (action.operand < kFirstTemporary) {
+      load_operand<kAll>(m.sources[action.operand], m.length, points, v);
+    } else if (action.operand == kImmediate) {
+      IW_EACH(i, kCount) v[i] = splat(action.low);
+    } else {
+      IW_EACH(i, kCount) v[i] = temporaries[action.operand - kFirstTemporary][i];
+    }
+    apply_binary<kAll>(action.verb, values, v);
+    if (action.bare) continue;
+    keep_branch();
+    IW_EACH(i, kCount) values[i] = multiply_add(values[i], splat(action.after.scale), splat(action.after.shift));
   }
-  if (m.output.type == Type::kHalf) return store_as<__half>(m, points, values);
-  if constexpr (kAll) {
-    if (m.output.type != Type::kFloat) return store_as<u8>(m, points, values);
-  }
-  store_as<float>(m, points, values);
+  store_output<kAll>(m, points, values);
 }
 
 }  // namespace iw::kernels

@@ -1,6 +1,6 @@
 #pragma once
 
-// Element-wise work on floats, as data: a program for a machine with an accumulator and one or two temporaries.
+// Element-wise work on floats, as data: a program for a machine with an accumulator and two temporaries.
 
 #include "kernels/common/scalar.hpp"
 
@@ -9,8 +9,7 @@ namespace iw::kernels {
 
 constexpr int kMostActions = 12;
 constexpr int kMostSources = 6;
-constexpr int kEpilogueTemporaries = 1;
-constexpr int kMapTemporaries = 2;
+constexpr int kTemporaries = 2;
 
 // clang-format off
 /// Those from `kLoad` on have an operand. An epilogue has only the first half of each kind.
@@ -29,7 +28,7 @@ constexpr bool suits_epilogue(Verb verb) {
 
 // An action's operand is a source's number, or one of these.
 constexpr u8 kFirstTemporary = kMostSources;
-constexpr u8 kImmediate = kFirstTemporary + kMapTemporaries;
+constexpr u8 kImmediate = kFirstTemporary + kTemporaries;
 
 /// The shift of -0 keeps the sign of a zero.
 struct Affine {
@@ -46,6 +45,7 @@ struct Action {
   u8 operand = kImmediate;
   u8 save = 0;  // 1 or 2: the temporary that first takes the accumulator
   bool gated = false;
+  bool bare = false;  // it is not gated, and neither scales nor shifts
   Affine before;
   Affine after;
   float low = 0;  // a clamp's bound, a slope, or the immediate
@@ -55,12 +55,11 @@ struct Action {
 
 /// Whether an action is its verb and nothing more.
 constexpr bool is_bare(const Action& action, Verb verb) {
-  return action.verb == verb && action.save == 0 && !action.gated && action.before == Affine() &&
-         action.after == Affine();
+  return action.verb == verb && action.save == 0 && action.bare;
 }
 
 /// How four elements that are neighbours in the work lie in a tensor.
-enum class Spacing : u8 { kVector, kSame, kApart };
+enum class Spacing : u8 { kVector, kApart };
 
 /// A tensor over `kAxes` axes, of which the last is taken four elements at a time. Strides are in elements.
 template <int kAxes>
@@ -76,6 +75,7 @@ struct Operand {
 template <int kAxes>
 struct Machine {
   Operand<kAxes> output;
+  u32* overflow = nullptr;  // see `watch_overflow`
   u32 actions = 0;
   u32 prefetched = 0;  // a bit for each source that is worth it
   u32 length = 0;      // of the axis that vectors lie along

@@ -20,7 +20,9 @@ using i64 = std::int64_t;
 
 constexpr int kChunkBytes = 16;
 constexpr int kBlockThreads = 256;
+constexpr int kMostTeams = 4;
 constexpr int kMostAxes = 16;
+constexpr float kLog2OfE = 1.44269504F;  // NOLINT(modernize-use-std-numbers): for the device too
 
 /// How products are made. Lists of kernels are in this order.
 enum class Math : u8 { kFloat, kHalf, kTf32 };

@@ -24,6 +24,8 @@ struct WindowArguments {
   Slide y;
   Slide x;
   Pooling pooling = Pooling::kWeighted;
+  Divisor gap_y;  // the dilations, for strips
+  Divisor gap_x;
   Walk walk;
   Epilogue epilogue;
 };

@@ -7,49 +7,62 @@
 
 namespace iw::kernels {
 
-/// A square, undilated depthwise window. Each thread makes kRows strips of outputs from inputs that it loads once.
-/// More than one row needs a vertical stride of 1.
+/// The first of kCount outputs that are `gap` apart. Threads in turn fill the gaps.
+template <int kCount>
+IW_DEVICE u32 first_of_strip(u32 strip, const Divisor& gap) {
+  const u32 phase = peel(strip, gap);
+  return strip * gap.value * kCount + phase;
+}
+
+/// A square depthwise window. Each thread makes kRows strips of outputs from inputs that it loads once, so its outputs
+/// are as far apart as the taps. That needs a stride of 1 along an axis that is dilated, or down with more than one row.
 template <typename T, int kSize, int kStride, int kRows>
 IW_DEVICE void depthwise(const WindowArguments& a) {
   constexpr int kSpan = (kDepthwiseStrip - 1) * kStride + kSize;
   const Epilogue& e = a.epilogue;
   const Place at = place_of(a.walk);
-  const u32 y = at.y * kRows;
-  const u32 x = at.x * kDepthwiseStrip;
-  const bool works = at.valid && y < e.height;
+  const u32 y = first_of_strip<kRows>(at.y, a.gap_y);
+  const u32 x = first_of_strip<kDepthwiseStrip>(at.x, a.gap_x);
+  const bool works = at.valid && y < e.height && x < e.width;
+  const float* weights = a.weights + at.channel;
   float4 sums[kRows * kDepthwiseStrip];
   if (works) {
     for (float4& sum : sums) sum = a.bias ? load_weights(a.bias + at.channel) : splat(0);
     // Prefetches of one line queue at L2, even if it is in L1. In a large grid that costs more than they save.
     for (u32 tap = threadIdx.x / a.walk.lanes.value % 8; tap < kSize * kSize && gridDim.x < 256; tap += 8) {
-      prefetch(a.weights + tap * a.channels + at.channel);
+      prefetch(weights + tap * a.channels);
     }
   }
+  const int top = static_cast<int>(y) * a.y.stride - a.y.pad;
+  const int left = static_cast<int>(x) * kStride - a.x.pad;
+  const int across = a.x.dilation * static_cast<int>(a.pitch * sizeof(T));
+  const i64 down = i64{a.y.dilation} * a.x.size * static_cast<int>(a.pitch * sizeof(T));
+  std::uintptr_t line_start = reinterpret_cast<std::uintptr_t>(static_cast<const T*>(a.input) + at.channel) +
+                              ((i64{at.image} * a.y.size + top) * a.x.size + left) * (a.pitch * sizeof(T));
+  u32 columns = 0;
+  IW_EACH(i, kSpan) columns |= inside(left + i * a.x.dilation, a.x.size) ? 1U << i : 0;
   await_inputs();
   if (!works) return;
 
-  const int top = static_cast<int>(y) * a.y.stride - a.y.pad;
-  const int left = static_cast<int>(x) * kStride - a.x.pad;
-  const T* const input = static_cast<const T*>(a.input) + at.channel;
-#pragma unroll
-  for (int r = 0; r < kSize + kRows - 1; ++r) {
-    const u32 first_pixel = (at.image * a.y.size + top + r) * a.x.size + left;
+  float4 taps[kRows][kSize] = {};
+  IW_EACH(r, kSize + kRows - 1) {
+    const u32 present = inside(top + r * a.y.dilation, a.y.size) ? columns : 0;
     float4 line[kSpan];
-#pragma unroll
-    for (int i = 0; i < kSpan; ++i) {
-      const bool present = inside(top + r, a.y.size) && inside(left + i, a.x.size);
-      line[i] = load_pixel<T>(input, a.pitch, first_pixel + i, 0, present);
+    IW_EACH(i, kSpan) {
+      line[i] = load4_if((present >> i & 1U) != 0, reinterpret_cast<const T*>(line_start + i64{across} * i));
     }
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) {
+    line_start += down;
+    IW_EACH(k, kSize) {
+      taps[kRows - 1][k] = taps[0][k];
+      if (r < kSize) taps[0][k] = load_weights(weights + k * a.channels);
+    }
+    weights += kSize * a.channels;
+    IW_EACH(row, kRows) {
       if (r < row || r - row >= kSize) continue;
-#pragma unroll
-      for (int k = 0; k < kSize; ++k) {
-        const float4 weight = load_weights(a.weights + at.channel + ((r - row) * kSize + k) * a.channels);
-#pragma unroll
-        for (int i = 0; i < kDepthwiseStrip; ++i) {
+      IW_EACH(k, kSize) {
+        IW_EACH(i, kDepthwiseStrip) {
           float4& sum = sums[row * kDepthwiseStrip + i];
-          sum = multiply_add(line[i * kStride + k], weight, sum);
+          sum = multiply_add(line[i * kStride + k], taps[row][k], sum);
         }
       }
     }
@@ -57,15 +70,13 @@ IW_DEVICE void depthwise(const WindowArguments& a) {
 #pragma unroll 1
   for (int row = 0; row < kRows; ++row) {
     float4 values[kDepthwiseStrip];
-    Site sites[kDepthwiseStrip];
-#pragma unroll
-    for (int i = 0; i < kDepthwiseStrip; ++i) {
+    IW_EACH(i, kDepthwiseStrip) {
       values[i] = sums[i];
       sums[i] = sums[(kRows - 1) * kDepthwiseStrip + i];
-      sites[i] = locate(e, at.image, y + row, x + i, at.channel);
     }
     static_assert(kRows <= 2);
-    finish(e, values, sites);
+    const Site first = locate(e, at.image, y + row * a.gap_y.value, x, at.channel);
+    finish(e, values, strip_of<2, kDepthwiseStrip>(e, first, a.gap_x.value));
   }
 }
 

@@ -11,6 +11,8 @@ constexpr int kStepChunks = 8;  // one step of a matrix product takes this many 
 constexpr int kStepBytes = kChunkBytes * kStepChunks;
 constexpr int kColumnUnit = 32;  // tiles and packed weights are a multiple of this wide
 constexpr int kMostStages = 4;
+constexpr int kTeamThreads = 128;  // where a block has several teams
+constexpr int kArrivalBytes = 64;  // a team's barriers for bulk copies, which lie after all the teams' stages
 constexpr int kNarrowWidth = 8;  // positions side by side in one warp's tile of a narrow product
 constexpr int kNarrowWarps = 4;
 constexpr int kProductTile = 64;
@@ -33,10 +35,32 @@ struct Patch {
   Divisor down;
   Divisor width;
   std::uint32_t pixels = 0;
+  std::uint32_t line_shift = 0;  // in pixels, from past one line of taps to the next line
+  std::uint32_t height = 0;
+  Divisor pixel_chunks;     // these three are of a resident product
+  std::uint32_t turns = 0;  // that a team takes to load it
+  std::uint32_t pitch = 0;  // an odd number of chunks, so that eight pixels fall on different banks
 };
 
-/// The usual epilogues skip the interpreter. They store whole vectors of the input's type.
-enum class Ending : u8 { kProgram, kStore, kClamp, kActivation };
+/// A tensor of the input's type, in whole vectors, with a row for each of the product's; or one for all.
+struct Plain {
+  void* data = nullptr;
+  u32 pitch = 0;
+};
+
+/// output = activation(sums * scales + shifts + addend) + last, where each part may be absent. An epilogue that has no
+/// `output` here is interpreted.
+struct Ending {
+  Plain output;
+  Plain scales;
+  Plain shifts;
+  Plain addend;
+  Plain slopes;
+  Plain last;
+  Plain prefetched;
+  Action activation;   // a bare clamp, leaky ReLU or PReLU; or a gated clamp, sigmoid or erf
+  bool early = false;  // sums start from the addend, so that its trip to memory overlaps the first operands'
+};
 
 /// A convolution as a matrix product: a row for each window position, a column for each output channel.
 /// A transposed one has `phases` columns for each channel, which land on neighbouring pixels.
@@ -75,11 +99,18 @@ struct GemmArguments {
   Divisor group_tiles;
   Divisor row_vectors;
   std::uint32_t stages = 2;
-  std::uint32_t splits = 1;
-  std::uint32_t split_steps = 0;
+  std::uint32_t weight_stages = 2;
+  std::uint32_t splits = 1;       // between blocks
+  std::uint32_t split_steps = 0;  // of each team
+  std::uint32_t teams = 1;
+  std::uint32_t team_threads = kTeamThreads;
+  std::uint32_t team_bytes = 0;
+  std::uint32_t row_stage_bytes = 0;
+  std::uint32_t row_ring_bytes = 0;
+  std::uint32_t row_tiles = 0;
+  std::uint32_t slots = 1;  // blocks of a resident product that have the same columns
   Patch patch;
-  Ending ending = Ending::kProgram;
-  Operand<4> addend;  // sums start from it, so that its trip to memory overlaps the first operands'
+  Ending ending;
   Epilogue epilogue;
 };
 

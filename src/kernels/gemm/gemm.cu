@@ -1,3 +1,4 @@
+#include "kernels/gemm/gemm.cuh"
 #include "kernels/gemm/list.hpp"
 #include "kernels/gemm/narrow.cuh"
 #include "kernels/gemm/pack.cuh"

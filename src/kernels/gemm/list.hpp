@@ -7,7 +7,7 @@
   X(name##_##columns##_tf32, GemmArguments, threads, blocks, (gemm<float, Math::kTf32, columns, Rows>))
 
 #define IW_GEMMS(X, name, Rows)      \
-  IW_GEMM(X, name, Rows, 32, 256, 3) \
+  IW_GEMM(X, name, Rows, 32, 768, 1) \
   IW_GEMM(X, name, Rows, 64, 512, 1) \
   IW_GEMM(X, name, Rows, 96, 512, 1) \
   IW_GEMM(X, name, Rows, 128, 512, 1)

@@ -12,30 +12,44 @@ IW_DEVICE u32 swizzled(u32 row, u32 chunk) {
   return row * kStepBytes + (chunk ^ (row % 8)) * kChunkBytes;
 }
 
-/// A warp's 16 rows: eight from each of two rows of a tile on.
-struct WarpRows {
-  const char* tile;
-  u32 upper;
-  u32 lower;
+/// Of a warp's 16 rows, the one whose address this lane gives to `load_matrices`.
+IW_DEVICE u32 fragment_row() {
+  return threadIdx.x % 16;
+}
+
+/// Where a lane's `fragment_row` has chunks 0, 2, 4 and 6 of a step; in the upper 16 lanes, chunks 1, 3, 5 and 7.
+struct Fragments {
+  Shared at[4];
+
+  /// `first` is from `first_fragment`, in a tile that is aligned to a row.
+  static IW_DEVICE Fragments from(Shared first) { return {{first, first ^ 32U, first ^ 64U, first ^ 96U}}; }
 };
 
+IW_DEVICE u32 first_fragment(u32 row) {
+  return swizzled(row, threadIdx.x % 32 / 16);
+}
+
+/// Lanes take the addresses of their two rows from those that have them.
 template <typename T, int kColumns>
-IW_DEVICE void multiply_plainly(float (&sums)[kColumns / 2], const WarpRows& rows, const char* columns) {
+IW_DEVICE void multiply_plainly(float (&sums)[kColumns / 2], const Fragments& rows, Shared columns) {
   const u32 lane = threadIdx.x % 32;
-  constexpr u32 kVectorBytes = 4 * sizeof(T);
+  const auto load = [](Shared at) { return load4(shared_at<const T>(at)); };
+  Shared all[4][4];
+  read_lanes(all, rows.at, lane / 4, 8);
+  IW_EACH(k, 4) {
+    const Shared(&own)[4] = all[k];
 #pragma unroll 1
-  for (u32 byte = 0; byte < kStepBytes; byte += kVectorBytes) {
-    const auto load = [byte](const char* tile, u32 row) {
-      return load4(reinterpret_cast<const T*>(tile + swizzled(row, byte / kChunkBytes) + byte % kChunkBytes));
-    };
-    const float4 upper = load(rows.tile, rows.upper + lane / 4);
-    const float4 lower = load(rows.tile, rows.lower + lane / 4);
-#pragma unroll
-    for (int i = 0; i < kColumns / 4; ++i) {
-      const float4 weights = load(columns + i / 2 * 8 * kStepBytes, lane % 4 * 2 + i % 2);
-      const int at = i / 2 * 4 + i % 2;
-      sums[at] = dot_add(upper, weights, sums[at]);
-      sums[at + 2] = dot_add(lower, weights, sums[at + 2]);
+    for (u32 byte = 0; byte < 2 * kChunkBytes; byte += 4 * sizeof(T)) {
+      const u32 within = byte % kChunkBytes;
+      const float4 upper = load((byte < kChunkBytes ? own[0] : own[2]) + within);
+      const float4 lower = load((byte < kChunkBytes ? own[1] : own[3]) + within);
+      IW_EACH(i, kColumns / 4) {
+        const float4 weights =
+            load(columns + i / 2 * 8 * kStepBytes + swizzled(lane % 4 * 2 + i % 2, 2 * k + byte / kChunkBytes) + within);
+        const int at = i / 2 * 4 + i % 2;
+        sums[at] = dot_add(upper, weights, sums[at]);
+        sums[at + 2] = dot_add(lower, weights, sums[at + 2]);
+      }
     }
   }
 }
@@ -45,19 +59,12 @@ IW_DEVICE void multiply_plainly(float (&sums)[kColumns / 2], const WarpRows& row
 template <Math kMath>
 constexpr bool kOnTensorCores = kMath == Math::kHalf || (kMath == Math::kTf32 && __CUDA_ARCH__ >= 800);
 
-template <Math kMath>
-IW_DEVICE void load_rows(u32 (&to)[4][4], const WarpRows& rows) {
-  const u32 lane = threadIdx.x % 32;
-  const u32 row = (lane % 16 < 8 ? rows.upper : rows.lower) + lane % 8;
-#pragma unroll
-  for (int k = 0; k < 4; ++k) load_matrices(to[k], rows.tile + swizzled(row, 2 * k + lane / 16));
-  round_operands<kMath>(to);
-}
-
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-#define IW_LIST16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
-#define IW_LIST32 IW_LIST16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define IW_LIST8 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define IW_LIST16 IW_LIST8 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define IW_LIST24 IW_LIST16 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define IW_LIST32 IW_LIST24 ", %24, %25, %26, %27, %28, %29, %30, %31"
 #define IW_LIST48 IW_LIST32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
 #define IW_LIST64 IW_LIST48 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define IW_WGMMA(width, list, operands, ...)                                                                        \
@@ -73,49 +80,53 @@ IW_DEVICE void load_rows(u32 (&to)[4][4], const WarpRows& rows) {
 
 template <Math kMath, int kColumns>
 IW_DEVICE void warpgroup_multiply(float (&s)[kColumns / 2], const u32 (&a)[4], std::uint64_t b) {
+  IW_WGMMA(16, IW_LIST8, "{%8, %9, %10, %11}, %12", IW_SUMS4(s, 0), IW_SUMS4(s, 4))
   IW_WGMMA(32, IW_LIST16, "{%16, %17, %18, %19}, %20", IW_SUMS16(s, 0))
+  IW_WGMMA(48, IW_LIST24, "{%24, %25, %26, %27}, %28", IW_SUMS16(s, 0), IW_SUMS4(s, 16), IW_SUMS4(s, 20))
   IW_WGMMA(64, IW_LIST32, "{%32, %33, %34, %35}, %36", IW_SUMS16(s, 0), IW_SUMS16(s, 16))
   IW_WGMMA(96, IW_LIST48, "{%48, %49, %50, %51}, %52", IW_SUMS16(s, 0), IW_SUMS16(s, 16), IW_SUMS16(s, 32))
   IW_WGMMA(128, IW_LIST64, "{%64, %65, %66, %67}, %68", IW_SUMS16(s, 0), IW_SUMS16(s, 16), IW_SUMS16(s, 32),
            IW_SUMS16(s, 48))
 }
 
+/// Each half of the step is fetched while the half before it is multiplied. So the last is in flight on return.
 template <Math kMath, int kColumns, typename Meanwhile>
-IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const WarpRows& rows, const char* columns,
+IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const Fragments& rows, Shared columns,
                                         Meanwhile meanwhile) {
-  u32 a[4][4];
-  load_rows<kMath>(a, rows);
   constexpr std::uint64_t kSwizzle128 = 1ULL << 62;
   constexpr std::uint64_t kStrides = (8ULL * kStepBytes / 16) << 32 | 1ULL << 16;
-  const std::uint64_t descriptor = kSwizzle128 | kStrides | (__cvta_generic_to_shared(columns) & 0x3FFFF) / 16;
-  // The empty statements keep the compiler from moving work on these registers in among the asynchronous products.
-#pragma unroll
-  for (int i = 0; i < 16; ++i) asm volatile("" : "+r"(a[i / 4][i % 4]));
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-  for (int k = 0; k < 4; ++k) warpgroup_multiply<kMath, kColumns>(sums, a[k], descriptor + 2 * k);
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  meanwhile();
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-#pragma unroll
-  for (int i = 0; i < kColumns / 2; ++i) asm volatile("" : "+f"(sums[i]));
+  const std::uint64_t descriptor = kSwizzle128 | kStrides | (columns & 0x3FFFFU) / 16;
+  IW_EACH(half, 2) {
+    u32 a[2][4];
+    IW_EACH(k, 2) load_matrices(a[k], shared_at(rows.at[2 * half + k]));
+    round_operands<kMath>(a);
+    // The empty statements keep the compiler from moving work on registers in among the asynchronous products.
+    IW_EACH(i, 8) asm volatile("" : "+r"(a[i / 4][i % 4]));
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    IW_EACH(k, 2) warpgroup_multiply<kMath, kColumns>(sums, a[k], descriptor + 2 * (2 * half + k));
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    if (half == 1) meanwhile();
+    asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
+  }
 }
 
 #else
 
 template <Math kMath, int kColumns, typename Meanwhile>
-IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const WarpRows& rows, const char* columns,
+IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const Fragments& rows, Shared columns,
                                         Meanwhile meanwhile) {
   const u32 lane = threadIdx.x % 32;
+  const u32 own = swizzled(lane / 16 * 8 + lane % 8, lane / 8 % 2);
   u32 a[4][4];
-  load_rows<kMath>(a, rows);
+  IW_EACH(k, 4) load_matrices(a[k], shared_at(rows.at[k]));
+  round_operands<kMath>(a);
   meanwhile();
 #pragma unroll
   for (int k = 0; k < 4; ++k) {
 #pragma unroll
     for (int i = 0; i < kColumns / 16; ++i) {
       u32 b[4];
-      load_matrices(b, columns + i * 16 * kStepBytes + swizzled(lane / 16 * 8 + lane % 8, 2 * k + lane / 8 % 2));
+      load_matrices(b, shared_at(((columns + own) ^ (32 * k)) + i * 16 * kStepBytes));
       warp_multiply<kMath>(sums + 8 * i, a[k], b[0], b[1]);
       warp_multiply<kMath>(sums + 8 * i + 4, a[k], b[2], b[3]);
     }
@@ -132,9 +143,10 @@ IW_DEVICE void publish_copies() {
 #endif
 }
 
-/// Adds the product of this warp's `rows` and all `columns` to `sums`, and calls `meanwhile` once.
+/// Adds the product of this warp's `rows` and all `columns` to `sums`, and calls `meanwhile` once. Until `settle`, or
+/// until the next call returns, `sums` and `columns` may still be in use.
 template <typename T, Math kMath, int kColumns, typename Meanwhile>
-IW_DEVICE void multiply(float (&sums)[kColumns / 2], const WarpRows& rows, const char* columns, Meanwhile meanwhile) {
+IW_DEVICE void multiply(float (&sums)[kColumns / 2], const Fragments& rows, Shared columns, Meanwhile meanwhile) {
 #ifdef __CUDA_ARCH__
   if constexpr (kOnTensorCores<kMath>) {
     multiply_on_tensor_cores<kMath, kColumns>(sums, rows, columns, meanwhile);
@@ -144,6 +156,16 @@ IW_DEVICE void multiply(float (&sums)[kColumns / 2], const WarpRows& rows, const
     meanwhile();
     multiply_plainly<T, kColumns>(sums, rows, columns);
   }
+}
+
+template <Math kMath, int kCount>
+IW_DEVICE void settle([[maybe_unused]] float (&sums)[kCount]) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  if constexpr (kOnTensorCores<kMath>) {
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    IW_EACH(i, kCount) asm volatile("" : "+f"(sums[i]));
+  }
+#endif
 }
 
 }  // namespace iw::kernels

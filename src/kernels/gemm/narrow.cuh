@@ -3,7 +3,7 @@
 // The product of gemm.cuh for layers with few channels, where staging tiles costs more than multiplying them. Each warp
 // works alone on a rectangle of positions, and reads both operands through L1 straight into registers.
 
-#include "kernels/gemm/gemm.cuh"
+#include "kernels/gemm/results.cuh"
 
 namespace iw::kernels {
 
@@ -146,6 +146,7 @@ IW_DEVICE void sum_on_tensor_cores(const GemmArguments& a, const NarrowTile& til
 
 template <typename T, Math kMath, int kColumns>
 IW_DEVICE void narrow_gemm(const GemmArguments& a) {
+  if constexpr (!kIsChosenHere<kMath>) return;
   using Share = NarrowShare<kColumns>;
   u32 index = blockIdx.x;
   u32 group = peel(index, a.tiles);
@@ -180,10 +181,10 @@ IW_DEVICE void narrow_gemm(const GemmArguments& a) {
       return Position{tile.top.image, row, x, tile.top.valid && row < a.positions_y.value};
     };
     float4 values[4];
-    Site sites[4];
+    const auto sites =
+        strip_of<1, 4>(a.epilogue, uncropped_site_of(a, position(0), group, column), Share::kRowStep * a.phases_y);
 #pragma unroll
     for (u32 i = 0; i < 4; ++i) {
-      sites[i] = site_of(a, position(i), group, column);
       values[i] = parts[0][i] + shift;
       parts[0][i] = parts[Share::kParts - 1][i];
     }

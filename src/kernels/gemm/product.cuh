@@ -3,7 +3,7 @@
 // The product of two computed tensors, at any strides. Tiles pass through registers on their way to shared memory,
 // where they take the layout that `multiply` reads.
 
-#include "kernels/gemm/gemm.cuh"
+#include "kernels/gemm/results.cuh"
 
 namespace iw::kernels {
 
@@ -57,6 +57,7 @@ class TileShare {
 
 template <typename T, Math kMath>
 IW_DEVICE void product(const ProductArguments& a) {
+  if constexpr (!kIsChosenHere<kMath>) return;
   constexpr u32 kStep = kStepBytes / sizeof(T);
   u32 image = blockIdx.x;
   const u32 first_column = peel(image, a.column_tiles) * kProductTile;
@@ -67,6 +68,7 @@ IW_DEVICE void product(const ProductArguments& a) {
   char* const columns = shared_bytes();
   char* const rows = columns + kProductTile * kStepBytes;
   const u32 warp_row = threadIdx.x / 32 * 16;
+  const Shared first = shared_start() + kProductTile * kStepBytes + first_fragment(warp_row + fragment_row());
   float sums[kProductTile / 2] = {};
 
   await_inputs();
@@ -82,21 +84,16 @@ IW_DEVICE void product(const ProductArguments& a) {
       left.load(next, a.depth);
       right.load(next, a.depth);
     }
-    multiply<T, kMath, kProductTile>(sums, {rows, warp_row, warp_row + 8}, columns, [] {});
+    multiply<T, kMath, kProductTile>(sums, Fragments::from(first), shared_start(), [] {});
+    settle<kMath>(sums);
     __syncthreads();
   }
-#pragma unroll 1
-  for (u32 done = 0; done < kProductTile; done += kColumnUnit) {
-    float4 values[4];
-    Site sites[4];
-    IW_EACH(i, 4) {
-      values[i] = vector_of(sums, i / 2, i % 2);
-      sites[i] = locate(a.epilogue, image, y, first_row + warp_row + threadIdx.x % 32 / 4 + i % 2 * 8,
-                        first_column + done + i / 2 * 16 + threadIdx.x % 4 * 4);
-    }
-    finish(a.epilogue, values, sites);
-    IW_EACH(i, 16) sums[i] = sums[i + 16];
-  }
+  TileRows<kProductTile> results(sums);
+  results.for_each_row(2, [&](u32 below) {
+    const u32 row = first_row + warp_row + threadIdx.x % 32 / 4 + below;
+    finish(a.epilogue, results.values,
+           Comb{locate(a.epilogue, image, y, row, first_column + threadIdx.x % 4 * 4), 16, a.epilogue.padded});
+  });
 }
 
 }  // namespace iw::kernels

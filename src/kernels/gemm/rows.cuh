@@ -3,6 +3,7 @@
 // The two ways in which a tile's rows reach shared memory. Both are asked to `load` each step in order, ahead of its
 // use, and then for each step in order where the warp's rows lie.
 
+#include "kernels/common/team.cuh"
 #include "kernels/gemm/multiply.cuh"
 
 namespace iw::kernels {
@@ -11,6 +12,12 @@ struct Position {
   u32 image;
   u32 y;
   u32 x;
+  bool valid;
+};
+
+/// A position's place among all the product's rows.
+struct Line {
+  u32 index;
   bool valid;
 };
 
@@ -31,6 +38,7 @@ IW_DEVICE std::uintptr_t origin_of(const GemmArguments& a, std::ptrdiff_t pixel,
 struct Reach {
   int dy;
   int dx;
+  u32 byte;  // within its pixel
   std::size_t bytes;
   bool exists;
 };
@@ -44,138 +52,191 @@ IW_DEVICE Reach reach_of(const GemmArguments& a, u32 chunk) {
   const int dy = static_cast<int>(tap) * a.y.dilation;
   const std::size_t pixels = static_cast<u32>(dy) * static_cast<u32>(a.x.size) + dx;
   const u32 byte = (chunk * a.run.value + within) * kChunkBytes;
-  return {dy, dx, pixels * static_cast<u32>(a.pitch * sizeof(T)) + byte, in_row && byte < a.group_inputs * sizeof(T)};
+  return {dy, dx, byte, pixels * static_cast<u32>(a.pitch * sizeof(T)) + byte, in_row && byte < a.group_inputs * sizeof(T)};
 }
+
+/// A tile whose rows follow each other in the product.
+struct RunOfRows {
+  const GemmArguments& a;
+  u32 first;
+
+  IW_DEVICE Position position(u32 row) const { return position_of(a, first + row); }
+  IW_DEVICE Line line(u32 row) const { return {first + row, first + row < a.rows}; }
+};
+
+/// A place in a ring of stages.
+struct RingPlace {
+  u32 offset = 0;
+
+  /// Returns whether it has come round.
+  IW_DEVICE bool advance(u32 stage_bytes, u32 ring_bytes) {
+    const bool wraps = offset + stage_bytes == ring_bytes;
+    offset = wraps ? 0 : offset + stage_bytes;
+    return wraps;
+  }
+};
 
 /// A tile is a run of positions, and each step gathers its own rows. This suits any convolution.
 template <typename T>
-class GatheredRows {
+class GatheredRows : public RunOfRows {
  public:
-  IW_DEVICE GatheredRows(const GemmArguments& a, char* shared, u32 tile, u32 group, u32 first_step)
-      : a_(a), shared_(shared), first_row_(tile * (blockDim.x / 2)) {
-    chunk_ = first_step * kStepChunks + threadIdx.x % kStepChunks;
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      // Rows past the end repeat the last, and are never stored.
-      const u32 row = min(first_row_ + threadIdx.x / kStepChunks + i * (blockDim.x / kStepChunks), a.rows - 1);
+  IW_DEVICE GatheredRows(const GemmArguments& a, const Team& team, Shared ring, u32 tile, u32 group, u32 first_step)
+      : RunOfRows{a, tile * (team.size / 2)}, chunk_(first_step * kStepChunks + team.thread % kStepChunks) {
+    const u32 own_row = team.thread / 64 * 32 + team.thread % 64 / kStepChunks;
+    target_ = pinned(ring + swizzled(own_row, team.thread % kStepChunks));
+    fragment_ = pinned(ring + first_fragment(team.thread / 32 * 16 + fragment_row()));
+    IW_EACH(i, kRows) {
+      const u32 row = first + own_row + 8 * i;
       std::ptrdiff_t pixel = row;
-      y_[i] = x_[i] = 0;
+      y_[i] = static_cast<int>(a.chunks);
+      x_[i] = 0;
       if (!a.pointwise) {
         const Position at = position_of(a, row);
         y_[i] = static_cast<int>(at.y) * a.y.stride - a.y.pad;
         x_[i] = static_cast<int>(at.x) * a.x.stride - a.x.pad;
         pixel = (static_cast<std::ptrdiff_t>(at.image) * a.y.size + y_[i]) * a.x.size + x_[i];
       }
+      // Rows past the end are zeros. Repeating the last would queue every block at one line of the cache.
+      if (row >= a.rows) y_[i] = INT32_MIN;
       origin_[i] = origin_of<T>(a, pixel, group);
     }
   }
 
-  IW_DEVICE void load(u32 stage) {
-    char* const to = shared_ + stage * stage_bytes() + swizzled(threadIdx.x / kStepChunks, threadIdx.x % kStepChunks);
-    if (a_.pointwise) {
-#pragma unroll
-      for (int i = 0; i < kRows; ++i) {
-        copy_chunk<false>(to + i * blockDim.x * kChunkBytes, origin_[i] + chunk_ * kChunkBytes, chunk_ < a_.chunks);
+  IW_DEVICE void load() {
+    char* const to = shared_at(target_ + filling_.offset);
+    if (a.pointwise) {
+      IW_EACH(i, kRows) {
+        copy_chunk<false>(to + i * 8 * kStepBytes, origin_[i] + std::size_t{chunk_} * kChunkBytes,
+                          static_cast<int>(chunk_) < y_[i]);
       }
     } else {
-      const Reach reach = reach_of<T>(a_, chunk_);
-#pragma unroll
-      for (int i = 0; i < kRows; ++i) {
-        const bool present = reach.exists && inside(y_[i] + reach.dy, a_.y.size) && inside(x_[i] + reach.dx, a_.x.size);
-        copy_chunk<true>(to + i * blockDim.x * kChunkBytes, origin_[i] + reach.bytes, present);
+      const Reach reach = reach_of<T>(a, chunk_);
+      const u32 height = reach.exists ? a.y.size : 0;
+      IW_EACH(i, kRows) {
+        const bool present = static_cast<u32>(y_[i] + reach.dy) < height && inside(x_[i] + reach.dx, a.x.size);
+        copy_chunk<true>(to + i * 8 * kStepBytes, origin_[i] + reach.bytes, present);
       }
     }
     chunk_ += kStepChunks;
+    filling_.advance(a.row_stage_bytes, a.row_ring_bytes);
   }
 
-  IW_DEVICE WarpRows next(u32 stage) const {
-    const u32 first = threadIdx.x / 32 * 16;
-    return {shared_ + stage * stage_bytes(), first, first + 8};
+  IW_DEVICE Fragments next() {
+    const Shared at = fragment_ + reading_.offset;
+    reading_.advance(a.row_stage_bytes, a.row_ring_bytes);
+    return Fragments::from(at);
   }
-
-  IW_DEVICE Position position(u32 row) const { return position_of(a_, first_row_ + row); }
 
  private:
   static constexpr int kRows = 4;  // that one thread copies a chunk of
 
-  static IW_DEVICE u32 stage_bytes() { return blockDim.x / 2 * kStepBytes; }
-
-  const GemmArguments& a_;
-  char* shared_;
-  u32 first_row_;
   u32 chunk_;
+  Shared target_;
+  Shared fragment_;
+  RingPlace filling_;
+  RingPlace reading_;
   std::uintptr_t origin_[kRows];
-  int y_[kRows];
+  int y_[kRows];  // in a pointwise product, the row's chunks
   int x_[kRows];
 };
 
-/// A tile is a rectangle of one image. The patch of input under it is loaded once for each step's worth of channels,
-/// and every tap reads that, shifted. This needs a stride of 1, whole steps of channels, and fewer stages than taps.
-template <typename T>
-class PatchRows {
+/// A rectangle of one image.
+class Rectangle {
  public:
-  IW_DEVICE PatchRows(const GemmArguments& a, char* shared, u32 tile, u32 group, u32 first_step)
-      : a_(a), shared_(shared) {
-    left_ = peel(tile, a.patch.across) * a.patch.tile_width.value;
-    top_ = peel(tile, a.patch.down) * a.patch.tile_height;
-    image_ = tile;
-    origin_ = origin_of<T>(a, 0, group);
-    byte_ = quotient(first_step, a.taps) * kStepBytes + threadIdx.x % kStepChunks * kChunkBytes;
-    upper_ = pixel_of(threadIdx.x / 32 * 16);
-    lower_ = pixel_of(threadIdx.x / 32 * 16 + 8);
+  IW_DEVICE Rectangle(const GemmArguments& a, u32 tile) : a_(a) {
+    left = peel(tile, a.patch.across) * a.patch.tile_width.value;
+    top = peel(tile, a.patch.down) * a.patch.tile_height;
+    image = tile;
   }
 
-  IW_DEVICE void load(u32 /*stage*/) {
+  /// A pointwise product is one long row of pixels.
+  IW_DEVICE Position position(u32 row) const { return a_.pointwise ? position_of(a_, left + row) : within(row); }
+
+  IW_DEVICE Line line(u32 row) const {
+    if (a_.pointwise) return {left + row, left + row < a_.rows};
+    const Position at = within(row);
+    return {(at.image * a_.positions_y.value + at.y) * a_.positions_x.value + at.x, at.valid};
+  }
+
+  /// The pixel of the patch where a row's window begins.
+  static IW_DEVICE u32 pixel_of(const GemmArguments& a, u32 row) {
+    const u32 x = peel(row, a.patch.tile_width);
+    return row * a.y.stride * a.patch.width.value + x * a.x.stride;
+  }
+
+  u32 image;
+  u32 top;
+  u32 left;
+
+ protected:
+  const GemmArguments& a_;
+
+ private:
+  IW_DEVICE Position within(u32 row) const {
+    const u32 x = left + peel(row, a_.patch.tile_width);
+    return {image, top + row, x, top + row < a_.positions_y.value && x < a_.positions_x.value};
+  }
+};
+
+/// The patch of input under a rectangle is loaded once for each step's worth of channels, and every tap reads that,
+/// shifted. This needs a stride of 1, whole steps of channels, and fewer stages than taps.
+template <typename T>
+class PatchRows : public Rectangle {
+ public:
+  IW_DEVICE PatchRows(const GemmArguments& a, const Team& team, Shared ring, u32 tile, u32 group, u32 first_step)
+      : Rectangle(a, tile),
+        team_(team),
+        ring_(ring),
+        origin_(origin_of<T>(a, 0, group)),
+        byte_(quotient(first_step, a.taps) * kStepBytes + team.thread % kStepChunks * kChunkBytes),
+        pixel_(pinned(pixel_of(a, team.thread / 32 * 16 + fragment_row()))),
+        half_(pinned(threadIdx.x % 32 / 16)) {}
+
+  IW_DEVICE void load() {
     if (until_load_-- != 0) return;
     until_load_ = a_.taps.value - 1;
+    const u32 first = team_.thread / kStepChunks;
+    const u32 height = byte_ < a_.group_inputs * sizeof(T) ? a_.y.size : 0;
+    const u32 corner = (image * a_.y.size + top - a_.y.pad) * a_.x.size + left - a_.x.pad;
+    Shared to = ring_ + filling_ + swizzled(first, team_.thread % kStepChunks);
 #pragma unroll 2
-    for (u32 pixel = threadIdx.x / kStepChunks; pixel < a_.patch.pixels; pixel += blockDim.x / kStepChunks) {
-      u32 row = pixel;
-      const int x = static_cast<int>(left_ + peel(row, a_.patch.width)) - a_.x.pad;
-      const int y = static_cast<int>(top_ + row) - a_.y.pad;
-      const std::size_t source = (image_ * a_.y.size + y) * a_.x.size + x;
-      copy_chunk<false>(shared_ + filling_ + swizzled(pixel, threadIdx.x % kStepChunks),
-                        origin_ + byte_ + source * static_cast<u32>(a_.pitch * sizeof(T)),
-                        byte_ < a_.group_inputs * sizeof(T) && inside(y, a_.y.size) && inside(x, a_.x.size));
+    for (u32 done = 0; done < a_.patch.pixels; done += team_.size / kStepChunks, to += team_.size * kChunkBytes) {
+      u32 row = done + first;
+      const u32 column = peel(row, a_.patch.width);
+      const bool present = top - a_.y.pad + row < height && inside(static_cast<int>(left + column) - a_.x.pad, a_.x.size);
+      const std::size_t source = corner + row * a_.x.size + column;
+      if (done + first < a_.patch.pixels)
+        copy_chunk<false>(shared_at(to), origin_ + byte_ + source * static_cast<u32>(a_.pitch * sizeof(T)), present);
     }
     byte_ += kStepBytes;
     filling_ ^= a_.patch.pixels * kStepBytes;
   }
 
-  IW_DEVICE WarpRows next(u32 /*stage*/) {
-    u32 row = tap_;
-    const u32 column = peel(row, a_.taps_x);
-    const u32 shift = row * a_.y.dilation * a_.patch.width.value + column * a_.x.dilation;
-    const WarpRows rows{shared_ + reading_, upper_ + shift, lower_ + shift};
+  IW_DEVICE Fragments next() {
+    const Shared first = ring_ + reading_ + swizzled(pixel_ + shift_, half_);
+    shift_ += a_.x.dilation;
+    if (++column_ == a_.taps_x.value) {
+      column_ = 0;
+      shift_ += a_.patch.line_shift;
+    }
     if (++tap_ == a_.taps.value) {
-      tap_ = 0;
+      tap_ = shift_ = 0;
       reading_ ^= a_.patch.pixels * kStepBytes;
     }
-    return rows;
-  }
-
-  IW_DEVICE Position position(u32 row) const {
-    const u32 x = left_ + peel(row, a_.patch.tile_width);
-    return {image_, top_ + row, x, top_ + row < a_.positions_y.value && x < a_.positions_x.value};
+    return Fragments::from(first);
   }
 
  private:
-  IW_DEVICE u32 pixel_of(u32 row) const {
-    const u32 x = peel(row, a_.patch.tile_width);
-    return row * a_.patch.width.value + x;
-  }
-
-  const GemmArguments& a_;
-  char* shared_;
-  u32 image_;
-  u32 top_;
-  u32 left_;
+  const Team& team_;
+  Shared ring_;
   std::uintptr_t origin_;
   u32 byte_;  // within a pixel
-  u32 upper_;
-  u32 lower_;
+  u32 pixel_;
+  u32 half_;
   u32 until_load_ = 0;
   u32 tap_ = 0;
+  u32 column_ = 0;
+  u32 shift_ = 0;
   u32 filling_ = 0;  // offsets of the two buffers
   u32 reading_ = 0;
 };

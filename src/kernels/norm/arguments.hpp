@@ -4,9 +4,10 @@
 
 namespace iw::kernels {
 
-constexpr int kMomentLanes = 8;
+constexpr int kMostSlabChannels = 4 * kBlockThreads;
 
-enum class RowNorm : u8 { kStandardise, kRootMeanSquare, kSoftmax, kLogSoftmax };
+/// `kUnitLength` divides by the row's length, or by epsilon if that is more.
+enum class RowNorm : u8 { kStandardise, kRootMeanSquare, kUnitLength, kSoftmax, kLogSoftmax };
 
 /// A row is the channels of one pixel of the epilogue's. `team` threads, a power of two, share each.
 struct RowArguments {
@@ -20,23 +21,25 @@ struct RowArguments {
   Epilogue epilogue;
 };
 
-/// The statistics of groups of channels over each channels-last image, as a scale and a shift for each channel.
-struct MomentArguments {
+/// The input is channels-last, with each pixel padded to whole chunks.
+struct GroupArguments {
   const void* input = nullptr;
-  float* partials = nullptr;  // [image][part][sum, sum of squares][channel]
   const float* gains = nullptr;
   const float* biases = nullptr;
-  float* scales = nullptr;  // [image][channel], padded as the input is
-  float* shifts = nullptr;
+  float* partials = nullptr;  // [image][part][sum, sum of squares][channel]
+  u32 measured = 0;           // the parts in `partials`. With none, each block adds up the whole image
   u32 pitch = 0;
   u32 channels = 0;  // padded
   u32 pixels = 0;
   u32 pivot = 0;  // the pixel that sums are taken relative to, so that a large mean does not swamp the variance
   u32 part_pixels = 0;
+  u32 rows = 1;  // of threads, each of which has `lanes` vectors of a pixel
+  Divisor lanes;
   Divisor parts;
-  Divisor groups;
+  Divisor width;
   Divisor group_channels;
   float epsilon = 0;
+  Epilogue epilogue;
 };
 
 }  // namespace iw::kernels

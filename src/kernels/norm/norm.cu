@@ -1,3 +1,4 @@
+#include "kernels/norm/groups.cuh"
 #include "kernels/norm/list.hpp"
 #include "kernels/norm/norm.cuh"
 

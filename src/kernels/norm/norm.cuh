@@ -1,6 +1,8 @@
 #pragma once
 
-#include "kernels/common/walk.cuh"
+#include <cfloat>
+
+#include "kernels/common/epilogue.cuh"
 #include "kernels/norm/arguments.hpp"
 
 namespace iw::kernels {
@@ -24,19 +26,6 @@ IW_DEVICE float sum_team(float value, u32 team) {
   return join_team(value, team, [](float a, float b) { return a + b; });
 }
 
-/// Vectors of one row, `gap` channels apart.
-struct Comb {
-  Site first;
-  u32 gap;
-};
-
-IW_DEVICE i64 offset_of(const Operand<4>& operand, const Comb& comb, int i) {
-  return offset_of(operand, &comb.first, 0) + i64{i * static_cast<int>(comb.gap)} * operand.step;
-}
-IW_DEVICE int left_of(const Comb& comb, int i, u32 length) {
-  return comb.first.valid ? static_cast<int>(length - comb.first.along - i * comb.gap) : 0;
-}
-
 /// A row that fits in its team's registers is read once.
 template <int kCount>
 IW_DEVICE void normalise_rows(const RowArguments& a) {
@@ -50,7 +39,7 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
   const u32 span = a.team * kCount * 4;
   const bool cached = e.padded <= span;
   float4 values[kCount];
-  Comb sites{{{image, y, x, 0}, 0, exists}, a.team * 4};
+  Comb sites{{{image, y, x, 0}, 0, exists}, a.team * 4, e.padded};
   const auto load = [&](u32 first) {
     sites.first.along = sites.first.at[3] = first + lane * 4;
     load_operand<false>(a.input, e.length, sites, values);
@@ -95,6 +84,7 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
   spread = sum_team(spread, a.team);
   const float factor = a.norm == RowNorm::kLogSoftmax ? logf(spread)
                        : softmax                      ? 1 / spread
+                       : a.norm == RowNorm::kUnitLength ? 1 / smaller(larger(sqrtf(spread), a.epsilon), FLT_MAX)
                                                       : rsqrtf(__fdividef(spread, length) + a.epsilon);
 
 #pragma unroll 1
@@ -139,8 +129,8 @@ IW_DEVICE void standardise(const RowArguments& a) {
   const u32 x = peel(image, a.width);
   const u32 y = peel(image, a.height);
   const Site site{{image, y, x, lane * 4}, 0, true};
-  const T* const from = static_cast<const T*>(a.input.data) + offset_of(a.input, &site, 0);
-  T* const to = static_cast<T*>(e.output.data) + offset_of(e.output, &site, 0);
+  const T* const from = static_cast<const T*>(a.input.data) + offset_of(a.input, site);
+  T* const to = static_cast<T*>(e.output.data) + offset_of(e.output, site);
   const u32 gap = a.team * 4;
   const auto has = [&](int i) { return exists && lane * 4 + i * gap < e.length; };
   const auto weights = [&](u32 index, int i, float absent) {
@@ -183,77 +173,9 @@ IW_DEVICE void standardise(const RowArguments& a) {
     values[i] = multiply_add(values[i] * factor, i == 0 ? first_gains : weights(0, i, 1),
                              i == 0 ? first_biases : weights(1, i, -0.0F));
   }
+  if (sizeof(T) == 2 && e.overflow != nullptr) IW_EACH(i, kCount) watch_overflow(e.overflow, values[i]);
   IW_EACH(i, kCount) {
     if (has(i)) store4(to + i * gap, values[i]);
-  }
-}
-
-template <typename T>
-IW_DEVICE void sum_moments(const MomentArguments& a) {
-  constexpr int kTogether = 8;
-  constexpr u32 kStep = kBlockThreads / kMomentLanes;
-  auto* const warp_sums = reinterpret_cast<float4*>(shared_bytes());
-  u32 image = blockIdx.x;
-  const u32 part = peel(image, a.parts);
-  const u32 lane = threadIdx.x % kMomentLanes;
-  const u32 channel = (blockIdx.y * kMomentLanes + lane) * 4;
-  const bool works = channel < a.channels;
-  const u32 begin = image * a.pixels + part * a.part_pixels;
-  const u32 end = works ? min(begin + a.part_pixels, (image + 1) * a.pixels) : 0;
-  await_inputs();
-  const float4 pivot = works ? load_pixel<T>(a.input, a.pitch, image * a.pixels + a.pivot, channel) : splat(0);
-  float4 sums[2] = {splat(0), splat(0)};
-  for (u32 first = begin + threadIdx.x / kMomentLanes; first < end; first += kTogether * kStep) {
-    float4 values[kTogether];
-    IW_EACH(i, kTogether) {
-      values[i] = load_pixel<T>(a.input, a.pitch,
-                                first + i * kStep < end ? first + i * kStep : image * a.pixels + a.pivot, channel);
-    }
-    IW_EACH(i, kTogether) {
-      const float4 apart = multiply_add(pivot, splat(-1), values[i]);
-      sums[0] = sums[0] + apart;
-      sums[1] = multiply_add(apart, apart, sums[1]);
-    }
-  }
-  IW_EACH(i, 2) {
-    sums[i] = sum_lanes(sums[i], kMomentLanes);
-    if (threadIdx.x % 32 < kMomentLanes) warp_sums[(threadIdx.x / 32 * 2 + i) * kMomentLanes + lane] = sums[i];
-  }
-  __syncthreads();
-  if (threadIdx.x >= 2 * kMomentLanes || !works) return;
-  float4 total = splat(0);
-  IW_EACH(warp, kBlockThreads / 32) total = total + warp_sums[warp * 2 * kMomentLanes + threadIdx.x];
-  store4(a.partials + (std::size_t{blockIdx.x} * 2 + threadIdx.x / kMomentLanes) * a.channels + channel, total);
-}
-
-/// A block for each group of each image.
-template <typename T>
-IW_DEVICE void join_moments(const MomentArguments& a) {
-  u32 image = blockIdx.x;
-  const u32 first = peel(image, a.groups) * a.group_channels.value;
-  const T* const pivots = static_cast<const T*>(a.input) + std::size_t{image * a.pixels + a.pivot} * a.pitch + first;
-  const auto sum_parts = [&](auto term) {
-    float total = 0;
-    for (u32 i = threadIdx.x; i < a.parts.value * a.group_channels.value; i += blockDim.x) {
-      u32 part = i;
-      const u32 channel = peel(part, a.group_channels);
-      const float* const sums =
-          a.partials + std::size_t{image * a.parts.value + part} * 2 * a.channels + first + channel;
-      const auto pixels = static_cast<float>(min(a.part_pixels, a.pixels - part * a.part_pixels));
-      total += term(sums[0], sums[a.channels], load1(pivots + channel), pixels);
-    }
-    return sum_team(total, blockDim.x) / (static_cast<float>(a.pixels) * static_cast<float>(a.group_channels.value));
-  };
-  await_inputs();
-  const float mean = sum_parts([](float sum, float, float pivot, float pixels) { return fmaf(pivot, pixels, sum); });
-  const float variance = sum_parts([mean](float sum, float squares, float pivot, float pixels) {
-    return fmaf(pivot - mean, fmaf(pivot - mean, pixels, 2 * sum), squares);
-  });
-  const float inverse = 1 / sqrtf(larger(variance, 0) + a.epsilon);
-  for (u32 channel = first + threadIdx.x; channel < first + a.group_channels.value; channel += blockDim.x) {
-    const float scale = a.gains[channel] * inverse;
-    a.scales[std::size_t{image} * a.channels + channel] = scale;
-    a.shifts[std::size_t{image} * a.channels + channel] = fmaf(-mean, scale, a.biases[channel]);
   }
 }
 

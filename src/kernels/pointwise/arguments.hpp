@@ -11,15 +11,14 @@ constexpr int kMostMapAxes = 6;
 constexpr int kMostInstructions = 48;
 constexpr int kMostLiterals = 64;
 
-/// The first axis is the fastest, and counts vectors. Axis `rest` may count more of them, so that a warp can take a
-/// patch that is whole sectors in two layouts. Where a thread takes several vectors, they are `sizes[leaping]` apart on
-/// that axis, which has `whole_size` in all.
+/// The first axis is the fastest, and counts vectors. Another may count more of them, so that a warp can take a patch
+/// that is whole sectors in two layouts. A thread may take several vectors, evenly spaced on one axis.
 template <int kAxes>
 struct MapArguments {
   u32 threads = 0;
-  u32 rest = 0;
-  u32 leaping = 0;
-  u32 whole_size = 0;
+  u32 along[kAxes] = {};    // the elements that each axis moves by, on the one that vectors lie along
+  u32 leaping[kAxes] = {};  // 1 for the axis of a thread's vectors
+  u32 full = 0;             // threads from here on that axis lack their last vector
   Divisor sizes[kAxes];
   Machine<kAxes> machine;
 };
@@ -38,6 +37,7 @@ struct EvaluateArguments {
   void* data[1 + kMostSources] = {};
   Type types[1 + kMostSources] = {};
   int sources = 0;
+  u32* overflow = nullptr;
   int instructions = 0;
   Instruction program[kMostInstructions];
   Space<1 + kMostSources> space;

@@ -3,9 +3,9 @@
 // The lean maps have only an epilogue's verbs and types, and so need fewer registers.
 #define IW_MAPS(X, axes)                                                                  \
   X(map_##axes##_axes_1, MapArguments<axes>, kMapThreads, 8, (map<axes, 1, true>))        \
-  X(map_##axes##_axes_4, MapArguments<axes>, kMapThreads, 5, (map<axes, kMapRun, true>))  \
-  X(lean_map_##axes##_axes_1, MapArguments<axes>, kMapThreads, 12, (map<axes, 1, false>)) \
-  X(lean_map_##axes##_axes_4, MapArguments<axes>, kMapThreads, 7, (map<axes, kMapRun, false>))
+  X(map_##axes##_axes_4, MapArguments<axes>, kMapThreads, 7, (map<axes, kMapRun, true>))  \
+  X(lean_map_##axes##_axes_1, MapArguments<axes>, kMapThreads, 8, (map<axes, 1, false>)) \
+  X(lean_map_##axes##_axes_4, MapArguments<axes>, kMapThreads, 8, (map<axes, kMapRun, false>))
 
 #define IW_POINTWISE_KERNELS(X)                                  \
   IW_MAPS(X, 3)                                                  \

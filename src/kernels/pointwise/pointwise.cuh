@@ -9,19 +9,17 @@ namespace iw::kernels {
 template <int kAxes, int kCount, bool kAll>
 IW_DEVICE void map(const MapArguments<kAxes>& a) {
   u32 index = blockIdx.x * kMapThreads + threadIdx.x;
-  Run<kAxes> run{{}, index < a.threads ? kCount : 0};
+  if (index >= a.threads) return await_inputs();
+  Run<kAxes> run{{}, kCount};
   Point<kAxes>& point = run.first;
-  IW_EACH(axis, kAxes - 1) point.at[axis] = peel(index, a.sizes[axis]);
-  point.at[kAxes - 1] = index;
-  point.along = point.at[0] *= 4;
+  u32 leaping = 0;
   IW_EACH(axis, kAxes) {
-    if (axis > 0 && axis == static_cast<int>(a.rest)) point.along += point.at[axis] * a.sizes[0].value * 4;
-    if (kCount > 1 && axis == static_cast<int>(a.leaping)) {
-      const u32 first = axis == 0 ? point.at[0] / 4 : point.at[axis];
-      run.count =
-          min(run.count, static_cast<int>(quotient(a.whole_size - first + a.sizes[axis].value - 1, a.sizes[axis])));
-    }
+    point.at[axis] = axis < kAxes - 1 ? peel(index, a.sizes[axis]) : index;
+    point.along += point.at[axis] * a.along[axis];
+    leaping += point.at[axis] * a.leaping[axis];
   }
+  point.at[0] *= 4;
+  if (kCount > 1 && leaping >= a.full) --run.count;
   float4 values[kCount] = {};
   await_inputs();
   prefetch_sources<kCount>(a.machine, run);
@@ -30,6 +28,10 @@ IW_DEVICE void map(const MapArguments<kAxes>& a) {
 
 /// Any formula on any types, an element at a time.
 IW_DEVICE void evaluate(const EvaluateArguments& a) {
+  const auto watch = [&](Scalar value, Type from, Type to) {
+    if (to == Type::kHalf && a.overflow != nullptr)
+      watch_overflow(a.overflow, splat(as_float(cast(value, from, Type::kFloat))));
+  };
   await_inputs();
   for_each_index(a.space.count, [&](i64 index) {
     const auto offsets = offsets_at(a.space, index);
@@ -40,11 +42,13 @@ IW_DEVICE void evaluate(const EvaluateArguments& a) {
 #pragma unroll 1
     for (int i = 0; i < a.instructions; ++i) {
       const Instruction& step = a.program[i];
+      if (step.op == Opcode::kCast) watch(registers[step.operands[0]], step.from, step.to);
       registers[a.sources + i] = step.op == Opcode::kConstant
                                      ? step.constant
                                      : apply(step.op, step.from, step.to, registers[step.operands[0]],
                                              registers[step.operands[1]], registers[step.operands[2]]);
     }
+    watch(registers[a.sources + a.instructions - 1], a.types[0], a.types[0]);
     store_scalar(a.data[0], offsets.of[0], a.types[0], registers[a.sources + a.instructions - 1]);
   });
 }

@@ -49,7 +49,8 @@ struct ResizeImageArguments {
   Filter filter;
   Ruler y;
   Ruler x;
-  Walk walk;
+  Walk walk;  // of the first vectors of each pixel
+  u32 channels = 0;  // padded
   Epilogue epilogue;
 };
 
@@ -69,6 +70,9 @@ struct GridArguments {
   const void* grid = nullptr;
   void* output = nullptr;
   i64 grid_step = 0;
+  int channels = 1;  // that a thread samples at its point, these steps apart
+  i64 input_step = 0;
+  i64 output_step = 0;
   i64 strides[kMostGridAxes] = {};  // x first, as in the grid
   int sizes[kMostGridAxes] = {};
   Interpolation interpolation = Interpolation::kLinear;

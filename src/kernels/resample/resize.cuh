@@ -48,30 +48,38 @@ IW_DEVICE float cubic_weight(float distance, float a) {
 template <typename T>
 IW_DEVICE void resize_image(const ResizeImageArguments& a) {
   const Place at = place_of(a.walk);
-  await_inputs();
-  if (!at.valid) return;
   const float y = clamped(source_coordinate(a.filter.coordinates, a.y, at.y), a.y.from);
   const float x = clamped(source_coordinate(a.filter.coordinates, a.x, at.x), a.x.from);
-  const auto pixel = [&](int row, int column) {
-    return load_pixel<T>(a.input, a.pitch,
-                         (at.image * a.y.from + min(row, a.y.from - 1)) * a.x.from + min(column, a.x.from - 1),
-                         at.channel);
-  };
+  const bool blends = a.filter.interpolation != Interpolation::kNearest;
+  const int top = blends ? static_cast<int>(y) : nearest(a.filter.rounding, y, a.y.from);
+  const int left = blends ? static_cast<int>(x) : nearest(a.filter.rounding, x, a.x.from);
+  const T* corners[4];
+  IW_EACH(i, 4) {
+    const u32 pixel = (at.image * a.y.from + min(top + i / 2, a.y.from - 1)) * a.x.from + min(left + i % 2, a.x.from - 1);
+    corners[i] = static_cast<const T*>(a.input) + std::size_t{pixel} * a.pitch;
+  }
   const auto blend = [](float4 first, float4 second, float share) {
     return multiply_add(first, splat(1 - share), second * splat(share));
   };
-  float4 value;
-  if (a.filter.interpolation == Interpolation::kNearest) {
-    value = pixel(nearest(a.filter.rounding, y, a.y.from), nearest(a.filter.rounding, x, a.x.from));
-  } else {
-    const auto top = static_cast<int>(y);
-    const auto left = static_cast<int>(x);
-    const auto along = [&](int row) {
-      return blend(pixel(row, left), pixel(row, left + 1), x - static_cast<float>(left));
+  await_inputs();
+  if (!at.valid) return;
+  const u32 gap = a.walk.vectors * 4;
+#pragma unroll 1
+  for (u32 first = at.channel; first < a.channels; first += 2 * gap) {
+    float4 values[2];
+    const auto corner = [&](int which, int i) {
+      return load4_if(first + i * gap < a.channels, corners[which] + first + i * gap);
     };
-    value = blend(along(top), along(top + 1), y - static_cast<float>(top));
+    IW_EACH(i, 2) values[i] = corner(0, i);
+    if (blends) {
+      const float across = x - static_cast<float>(left);
+      IW_EACH(i, 2) {
+        values[i] = blend(blend(values[i], corner(1, i), across), blend(corner(2, i), corner(3, i), across),
+                          y - static_cast<float>(top));
+      }
+    }
+    finish(a.epilogue, values, Comb{locate(a.epilogue, at.image, at.y, at.x, first), gap, a.channels});
   }
-  finish_one(a.epilogue, value, locate(a.epilogue, at.image, at.y, at.x, at.channel));
 }
 
 /// Any filter along one axis. All but the nearest need floats.

@@ -16,7 +16,7 @@ IW_DEVICE int bordered(const GridArguments& a, int at, int size) {
 }
 
 template <int kAxes, int kTaps>
-IW_DEVICE float sample_point(const GridArguments& a, i64 image, i64 point) {
+IW_DEVICE void sample_point(const GridArguments& a, i64 output, i64 image, i64 point) {
   int pixels[kAxes][kTaps];
   float weights[kAxes][kTaps];
   IW_EACH(axis, kAxes) {
@@ -32,21 +32,31 @@ IW_DEVICE float sample_point(const GridArguments& a, i64 image, i64 point) {
                                         : cubic_weight(distance, -0.75F);
     }
   }
-  float sum = 0;
-  IW_EACH(corner, kTaps * kTaps * (kAxes == 3 ? kTaps : 1)) {
-    i64 offset = image;
-    float weight = 1;
-    bool present = true;
-    int rest = corner;
-    IW_EACH(axis, kAxes) {
-      present &= pixels[axis][rest % kTaps] >= 0;
-      offset += pixels[axis][rest % kTaps] * a.strides[axis];
-      weight *= weights[axis][rest % kTaps];
-      rest /= kTaps;
-    }
-    sum = fmaf(weight, present ? load_real(a.input, offset, a.type) : 0, sum);
+#pragma unroll 1
+  for (int channel = 0; channel < a.channels; ++channel, output += a.output_step, image += a.input_step) {
+    const auto weighted = [&](const auto* input) {
+      float sum = 0;
+      IW_EACH(corner, kTaps * kTaps * (kAxes == 3 ? kTaps : 1)) {
+        i64 offset = 0;
+        float weight = 1;
+        bool present = true;
+        int rest = corner;
+        IW_EACH(axis, kAxes) {
+          present &= pixels[axis][rest % kTaps] >= 0;
+          offset += pixels[axis][rest % kTaps] * a.strides[axis];
+          weight *= weights[axis][rest % kTaps];
+          rest /= kTaps;
+        }
+        std::remove_cvref_t<decltype(*input)> value{};
+        if (present) value = input[offset];
+        sum = fmaf(weight, load1(&value), sum);
+      }
+      return sum;
+    };
+    store_real(a.output, output, a.type,
+               a.type == Type::kHalf ? weighted(static_cast<const __half*>(a.input) + image)
+                                     : weighted(static_cast<const float*>(a.input) + image));
   }
-  return sum;
 }
 
 template <int kAxes, int kTaps>
@@ -54,7 +64,7 @@ IW_DEVICE void sample_grid(const GridArguments& a) {
   await_inputs();
   for_each_index(a.space.count, [&](i64 index) {
     const auto offsets = offsets_at(a.space, index);
-    store_real(a.output, offsets.of[0], a.type, sample_point<kAxes, kTaps>(a, offsets.of[1], offsets.of[2]));
+    sample_point<kAxes, kTaps>(a, offsets.of[0], offsets.of[1], offsets.of[2]);
   });
 }
 

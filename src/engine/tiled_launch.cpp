@@ -1,0 +1,183 @@
+#include "engine/tiled_launch.hpp"
+
+#include <algorithm>
+
+#include "engine/cost_model.hpp"
+#include "kernels/resident/list.hpp"
+#include "platform/system.hpp"
+
+namespace iw::engine {
+namespace {
+
+using namespace kernels;  // NOLINT(google-build-using-namespace)
+
+namespace resident {
+IW_MODULE(resident, IW_RESIDENT_KERNELS, true);
+}
+
+Problem problem_of(const GemmArguments& a, Math math) {
+  const auto number = [](auto value) { return static_cast<u32>(value); };
+  return {a.rows,
+          a.positions_y.value,
+          a.positions_x.value,
+          a.group_inputs,
+          a.chunks,
+          a.groups,
+          a.group_outputs.value,
+          a.phases,
+          a.taps.value,
+          a.taps_x.value,
+          number(math),
+          number(a.pointwise),
+          number(a.y.stride),
+          number(a.x.stride),
+          number(a.y.dilation),
+          number(a.x.dilation),
+          a.epilogue.actions,
+          number(a.ending.output.data != nullptr),
+          number(a.ending.activation.gated)};
+}
+
+/// For tests: first a method and then one of its tilings, so that each method is tried as often.
+Tiling any_tiling(const GemmArguments& a, Math math, const Limits& gpu, u64 seed) {
+  std::map<Method, std::vector<Tiling>> methods;
+  for_each_tiling(a, math, gpu, [&](const Tiling& t, const Outline&) { methods[t.method].push_back(t); });
+  for (const u32 size : problem_of(a, math)) seed = ir::mixed(seed, size);
+  const std::vector<Tiling>& all = std::next(methods.begin(), static_cast<int>(seed % methods.size()))->second;
+  return all[(seed >> 16U) % all.size()];
+}
+
+Tiling tiling_for(const GemmArguments& a, Math math, Emitter& emitter) {
+  const Limits& gpu = emitter.limits();
+  if (Sweep* const sweep = emitter.bindings().sweep) {
+    sweep->problem = problem_of(a, math);
+    if (sweep->candidates.empty()) sweep->candidates = likely_tilings(a, math, gpu);
+    return sweep->candidates[sweep->next].tiling;
+  }
+  return emitter.remembered(problem_of(a, math), [&] {
+    const auto seed = platform::environment("INDWELL_TILING_SEED");
+    return seed ? any_tiling(a, math, gpu, std::hash<std::string>()(*seed)) : choose_tiling(a, math, gpu);
+  });
+}
+
+/// A kernel that starts early has its blocks placed wherever room first comes free, so some multiprocessors would get
+/// two and others none. Asking for more shared memory than it needs lets each take only its share.
+u32 spreading_bytes(i64 blocks, const Limits& gpu) {
+  const i64 share = divide_up<i64>(blocks, gpu.multiprocessors);
+  const i64 too_many = (gpu.shared_memory_cap + kReservedBytes) / (share + 1);
+  return static_cast<u32>(std::max<i64>(too_many - kReservedBytes + kStepBytes, 0)) / kChunkBytes * kChunkBytes;
+}
+
+/// The epilogue as an `Ending`, if it is one.
+std::optional<Ending> ending_of(const GemmArguments& a, Type type) {
+  const Epilogue& e = a.epilogue;
+  const i64 images = a.rows / (e.height * e.width);
+  const auto plain = [&](const Operand<4>& x) {
+    const i64 pitch = e.width > 1 ? x.strides[2] : e.height > 1 ? x.strides[1] : x.strides[0];
+    const bool even = (e.height == 1 || x.strides[1] == pitch * e.width) &&
+                      (images == 1 || x.strides[0] == pitch * e.width * e.height);
+    return x.type == type && x.spacing == Spacing::kVector && even && pitch >= 0 ? Plain{x.data, static_cast<u32>(pitch)} : Plain();
+  };
+  Ending ending{.output = plain(e.output)};
+  std::span<const Action> rest(e.program, e.actions);
+  const auto take = [&](Verb verb, Plain& operand, bool shared_by_rows) {
+    if (rest.empty() || !is_bare(rest.front(), verb) || rest.front().operand >= kFirstTemporary) return false;
+    const Plain found = plain(e.sources[rest.front().operand]);
+    if (found.data == nullptr || (shared_by_rows && found.pitch != 0)) return false;
+    operand = found;
+    rest = rest.subspan(1);
+    return true;
+  };
+  take(Verb::kMul, ending.scales, false);
+  take(Verb::kAdd, ending.shifts, true);
+  take(Verb::kAdd, ending.addend, false);
+  if (take(Verb::kPRelu, ending.slopes, false)) {
+    ending.activation.verb = Verb::kPRelu;
+  } else if (!rest.empty() && rest.front().save == 0) {
+    const Action& action = rest.front();
+    const bool is_gelu = action.verb == Verb::kErf && action.after.scale == action.after.shift;
+    if (action.gated ? action.verb == Verb::kClamp || action.verb == Verb::kSigmoid || is_gelu
+                     : is_bare(action, Verb::kClamp) || is_bare(action, Verb::kLeaky)) {
+      ending.activation = action;
+      rest = rest.subspan(1);
+    }
+  }
+  take(Verb::kAdd, ending.last, false);
+  return rest.empty() && ending.output.data != nullptr ? std::optional(ending) : std::nullopt;
+}
+
+void schedule_ending(GemmArguments& a, bool may_add_early) {
+  Ending& ending = a.ending;
+  if (ending.output.data == nullptr) return;
+  a.epilogue.prefetched = 0;
+  ending.early = may_add_early && ending.addend.data != nullptr && ending.scales.data == nullptr;
+  for (const Plain& source : {ending.scales, ending.last, ending.early ? Plain() : ending.addend}) {
+    if (source.pitch != 0) ending.prefetched = source;
+  }
+}
+
+void shape_patch(GemmArguments& a, const Tiling& tiling, const Outline& outline) {
+  const u32 width = tiling.method == Method::kNarrow ? kNarrowWidth : outline.tile_width;
+  const bool one_row = a.pointwise && tiling.method != Method::kNarrow;
+  a.patch = {.tile_width = divisor(width),
+             .tile_height = tiling.rows / width,
+             .across = divisor(divide_up(one_row ? a.rows : a.positions_x.value, width)),
+             .down = divisor(one_row ? 1 : divide_up(a.positions_y.value, tiling.rows / width)),
+             .width = divisor(outline.patch_width),
+             .pixels = outline.patch_pixels,
+             .line_shift = a.y.dilation * outline.patch_width - a.taps_x.value * a.x.dilation,
+             .height = outline.patch_pixels / std::max(outline.patch_width, 1U),
+             .pitch = outline.patch_pitch};
+}
+
+}  // namespace
+
+void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
+  if (a.phases == 1 && !a.has_gaps && a.crop_y == 0 && a.crop_x == 0 && a.epilogue.length == a.epilogue.padded)
+    a.ending = ending_of(a, math == Math::kHalf ? Type::kHalf : Type::kFloat).value_or(Ending());
+  const Tiling tiling = tiling_for(a, math, emitter);
+  const Outline outline = outline_of(a, math, tiling, emitter.limits());
+  a.group_tiles = divisor(outline.column_tiles);
+  a.tiles = divisor(outline.column_tiles * a.groups);
+  if (tiling.method != Method::kGathered) shape_patch(a, tiling, outline);
+  cuda::LaunchShape shape{{counted(static_cast<double>(outline.blocks)) / tiling.splits, tiling.splits},
+                          {outline.threads}};
+  const int maths = static_cast<int>(math);
+  if (tiling.method == Method::kNarrow) {
+    const int width = static_cast<int>(tiling.columns / 16);
+    return emitter.launch(gemm::kModule, variant(gemm::Kernel::gemm_narrow_8_f32, 3 * width + maths), shape, a);
+  }
+
+  shape.dynamic_shared_bytes = std::max(outline.shared_bytes, tiling.spreads ? spreading_bytes(outline.blocks, emitter.limits()) : 0);
+  schedule_ending(a, tiling.method != Method::kResident);
+  a.stages = tiling.stages;
+  a.teams = tiling.teams;
+  a.team_bytes = outline.team_bytes;
+  if (tiling.method == Method::kResident) {
+    a.patch.pixel_chunks = divisor(pixel_chunks(a, math));
+    a.patch.turns = outline.patch_turns;
+    a.row_stage_bytes = outline.team_bytes / tiling.stages;
+    a.row_tiles = outline.row_tiles;
+    a.slots = shape.grid.x / a.tiles.value;
+    const int width = static_cast<int>(tiling.columns <= 64 ? tiling.columns / 16 - 1 : tiling.columns / 32 + 1);
+    return emitter.launch(resident::kModule, variant(resident::Kernel::resident_16_f16, 2 * width + maths - 1), shape, a);
+  }
+
+  a.row_stage_bytes = tiling.rows * kStepBytes;
+  a.row_ring_bytes = tiling.stages * a.row_stage_bytes;
+  a.team_threads = 2 * tiling.rows;
+  a.weight_stages = outline.weight_stages;
+  a.split_steps = outline.split_steps;
+  a.splits = tiling.splits;
+  a.row_vectors = divisor(a.groups * a.columns.value / 4);
+  const std::size_t vectors = std::size_t{a.rows} * a.row_vectors.value;
+  if (a.splits > 1) a.partials = reinterpret_cast<float*>(emitter.workspace(a.splits * vectors * 4 * sizeof(float)));
+  const auto first = tiling.method == Method::kPatch ? gemm::Kernel::gemm_patch_32_f32 : gemm::Kernel::gemm_32_f32;
+  emitter.launch(gemm::kModule, variant(first, 3 * (static_cast<int>(tiling.columns / kColumnUnit) - 1) + maths), shape, a);
+  if (a.splits > 1) {
+    emitter.launch(gemm::kModule, variant(gemm::Kernel::join_splits_f32, math == Math::kHalf ? 1 : 0),
+                   blocks_for(static_cast<u32>(vectors), 128), a);
+  }
+}
+
+}  // namespace iw::engine

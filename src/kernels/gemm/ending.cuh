@@ -1,0 +1,82 @@
+#pragma once
+
+// An `Ending`: the usual epilogues with no interpreter, and with one multiplication for a row's address.
+
+#include "kernels/common/machine.cuh"
+#include "kernels/gemm/rows.cuh"
+
+namespace iw::kernels {
+
+/// A thread's vectors of one row, 16 channels apart.
+template <typename T, int kCount>
+class RowEnding {
+ public:
+  IW_DEVICE RowEnding(const GemmArguments& a, const Line& line, u32 group, u32 column)
+      : e_(a.ending), line_(line.index), channel_(group * a.group_outputs.value + column) {
+    const u32 end = min((group + 1) * a.group_outputs.value, a.epilogue.length);
+    left_ = line.valid ? static_cast<int>(end - channel_) : 0;
+  }
+
+  IW_DEVICE void load(const Plain& source, float4 (&to)[kCount]) const {
+    const T* const from = address(source);
+    Vector<T> loaded[kCount] = {};
+    IW_EACH(i, kCount) {
+      if (16 * i < left_) loaded[i] = *reinterpret_cast<const Vector<T>*>(from + 16 * i);
+    }
+    IW_EACH(i, kCount) to[i] = widened(loaded[i]);
+  }
+
+  IW_DEVICE void prefetch_sources() const {
+    const T* const from = address(e_.prefetched);
+    IW_EACH(i, kCount) {
+      if (16 * i < left_) prefetch(from + 16 * i);
+    }
+  }
+
+  IW_DEVICE void finish(float4 (&values)[kCount], u32* overflow) const {
+    const auto plus = [](float x, float y) { return x + y; };
+    if (e_.scales.data != nullptr) with(e_.scales, values, [](float x, float y) { return x * y; });
+    if (e_.shifts.data != nullptr) with(e_.shifts, values, plus);
+    if (e_.addend.data != nullptr && !e_.early) with(e_.addend, values, plus);
+    activate(values);
+    if (e_.last.data != nullptr) with(e_.last, values, plus);
+    if (sizeof(T) == 2 && overflow != nullptr) IW_EACH(i, kCount) watch_overflow(overflow, values[i], 16 * i < left_);
+    T* const to = address(e_.output);
+    IW_EACH(i, kCount) {
+      if (16 * i < left_) store4(to + 16 * i, values[i]);
+    }
+  }
+
+ private:
+  IW_DEVICE T* address(const Plain& x) const { return static_cast<T*>(x.data) + (std::size_t{line_} * x.pitch + channel_); }
+
+  template <typename Function>
+  IW_DEVICE void with(const Plain& source, float4 (&values)[kCount], Function f) const {
+    float4 v[kCount];
+    load(source, v);
+    combine(values, v, f);
+  }
+
+  IW_DEVICE void activate(float4 (&values)[kCount]) const {
+    const Action& action = e_.activation;
+    const auto clamp = [&](float x) { return smaller(larger(x, action.low), action.high); };
+    const auto gated = [&](auto f) {
+      transform(values, [&](float x) {
+        return x * fmaf(f(fmaf(x, action.before.scale, action.before.shift)), action.after.scale, action.after.shift);
+      });
+    };
+    if (action.verb == Verb::kNone) return;
+    if (action.verb == Verb::kClamp) return action.gated ? gated(clamp) : transform(values, clamp);
+    if (action.verb == Verb::kSigmoid) return gated(quick_sigmoid);
+    if (action.verb == Verb::kErf) return gated(erf_away_from_zero);
+    if (action.verb == Verb::kLeaky) return transform(values, [&](float x) { return x < 0 ? x * action.low : x; });
+    with(e_.slopes, values, [](float x, float y) { return x < 0 ? x * y : x; });
+  }
+
+  const Ending& e_;
+  u32 line_;
+  u32 channel_;
+  int left_;
+};
+
+}  // namespace iw::kernels

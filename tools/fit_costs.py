@@ -1,0 +1,105 @@
+"""Fit the cost model that chooses products' tilings, and write its numbers into src/engine/cost_table.hpp.
+
+It reads what `INDWELL_SWEEP_TILINGS=1 indwell profile MODEL --json` prints, for as many models as there are. Needs SciPy.
+"""
+
+import argparse
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares
+
+TABLE = Path(__file__).resolve().parents[1] / "src/engine/cost_table.hpp"
+ROW = re.compile(r"X\((\w+), (k\w+), ([-+.e\d]+)\)")
+BOUNDS = ("kSerial", "kLatency", "kThroughput", "kCache")
+
+Floats = NDArray[np.float64]
+
+
+@dataclass
+class Trials:
+    """A row for each timed tiling. Those of one product are together, from its entry of `starts` on."""
+
+    terms: Floats
+    microseconds: Floats
+    starts: NDArray[np.intp]
+
+    def spread(self, of_products: Floats) -> Floats:
+        return np.repeat(of_products, np.diff([*self.starts, len(self.terms)]), axis=0)
+
+    def best(self) -> Floats:
+        return np.minimum.reduceat(self.microseconds, self.starts)
+
+
+def read_trials(files: list[Path], names: list[str]) -> Trials:
+    products: dict[tuple[int, ...], list[dict[str, Any]]] = {}
+    for file in files:
+        for sweep in json.loads(file.read_text()).get("sweeps", []):
+            products.setdefault(tuple(sweep["problem"]), sweep["trials"])
+    if not products:
+        raise SystemExit("these profiles have no sweeps: make them with INDWELL_SWEEP_TILINGS=1")
+    trials = [trial for each in products.values() for trial in each]
+    return Trials(
+        np.array([[trial["terms"].get(name, 0) for name in names] for trial in trials], float),
+        np.array([trial["microseconds"] for trial in trials]),
+        np.cumsum([0, *map(len, products.values())])[:-1],
+    )
+
+
+def estimate(trials: Trials, bounds: NDArray[np.intp], costs: Floats) -> tuple[Floats, Floats]:
+    """As cost_model.cpp does. Also gives the slope of its logarithm along each cost."""
+    sums = trials.terms @ (costs[:, None] * (bounds[:, None] == np.arange(len(BOUNDS))))
+    largest = np.linalg.norm(sums[:, 1:], axis=1) + 1e-9
+    time = sums[:, 0] + largest
+    shares = np.column_stack([np.ones_like(time), sums[:, 1:] / largest[:, None]])
+    return time, trials.terms * shares[:, bounds] / time[:, None]
+
+
+def fit(trials: Trials, bounds: NDArray[np.intp], costs: Floats) -> Floats:
+    """Only differences within a product choose anything, and those near its best matter most."""
+    weights = (trials.spread(trials.best()) / trials.microseconds) ** 2
+
+    def within_products(values: Floats) -> Floats:
+        means = np.add.reduceat(values * weights[:, None], trials.starts) / np.add.reduceat(weights, trials.starts)[:, None]
+        return np.asarray((values - 0.6 * trials.spread(means)) * weights[:, None])
+
+    def errors(tried: Floats) -> Floats:
+        return within_products(np.log(estimate(trials, bounds, tried)[0] / trials.microseconds)[:, None])[:, 0]
+
+    def slopes(tried: Floats) -> Floats:
+        return within_products(estimate(trials, bounds, tried)[1])
+
+    fitted = least_squares(errors, costs + 1e-4, slopes, bounds=(0, np.inf), x_scale="jac", max_nfev=25).x
+    return np.where(trials.terms.any(axis=0), fitted, costs)
+
+
+def regret(trials: Trials, times: Floats) -> float:
+    """The geometric mean of the chosen tiling's time over the best one's."""
+    chosen = [start + np.argmin(each) for start, each in zip(trials.starts, np.split(times, trials.starts[1:]), strict=True)]
+    return float(np.exp(np.log(trials.microseconds[chosen] / trials.best()).mean()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("profiles", nargs="+", type=Path)
+    table = TABLE.read_text()
+    rows = ROW.findall(table)
+    names = [name for name, _, _ in rows]
+    bounds = np.array([BOUNDS.index(bound) for _, bound, _ in rows])
+    trials = read_trials(parser.parse_args().profiles, names)
+    before = np.array([float(cost) for _, _, cost in rows])
+    after = fit(trials, bounds, before)
+    print(f"{len(trials.terms):,} tilings of {len(trials.starts):,} products. The chosen one's time over the best's:")
+    for label, costs in (("before", before), ("after", after)):
+        print(f"  {label}: {regret(trials, estimate(trials, bounds, costs)[0]):.3f}")
+    fitted = dict(zip(names, after.round(5), strict=True))
+    TABLE.write_text(ROW.sub(lambda row: f"X({row[1]}, {row[2]}, {fitted[row[1]]:.3g})", table))
+
+
+if __name__ == "__main__":
+    main()
