@@ -11,6 +11,7 @@ struct Options {
   std::string model;
   std::string device = "auto";
   std::string executor = "auto";
+  std::string precision = "model";
   std::vector<std::string> inputs;
   std::vector<std::string> shapes;
   std::string output_dir;

@@ -108,6 +108,13 @@ void print_engine(const Json& engine) {
   if (uncovered.size() > kShown) fmt::print("  and {} more; --json has all\n", uncovered.size() - kShown);
 }
 
+void print_precision(const Json& precision) {
+  if (precision.at("requested") == "model") return;
+  fmt::print("precision: {}\n", precision.at("active") ? "fp16" : text_of(precision.at("reason")));
+  for (const Json& each : precision.at("fp32_products"))
+    fmt::print("  {} '{}' is left in fp32: {}\n", text_of(each.at("op")), text_of(each.at("node")), text_of(each.at("reason")));
+}
+
 }  // namespace
 
 void print_json(const std::string& json) {
@@ -145,7 +152,7 @@ int inspect(const Options& options) {
   print_ports("inputs", session.inputs());
   print_ports("outputs", session.outputs());
   for (const auto& [key, value] : description.items()) {
-    if (key == "inputs" || key == "outputs" || key == "fusion" || key == "engine") continue;
+    if (key == "inputs" || key == "outputs" || key == "fusion" || key == "engine" || key == "precision") continue;
     if (value.empty() || text_of(value).empty()) continue;
     if (key == "version" && value == INT64_MAX) continue;  // ONNX Runtime's way to say that there is none
     if (key == "operators") {
@@ -166,6 +173,7 @@ int inspect(const Options& options) {
   }
   if (description.contains("fusion")) print_fusion(description.at("fusion"));
   if (description.contains("engine")) print_engine(description.at("engine"));
+  print_precision(description.at("precision"));
   return 0;
 }
 

@@ -38,6 +38,8 @@ int parse_and_run(int argc, char** argv) {
     command
         ->add_option("--executor", options.executor, "What runs the model: auto (the default), engine or onnxruntime")
         ->check(CLI::IsMember({"auto", "engine", "onnxruntime"}).description(""));
+    command->add_option("--precision", options.precision, "model (the default), or fp16 to run an fp32 model on halves")
+        ->check(CLI::IsMember({"model", "fp16"}).description(""));
     command->add_flag("--no-fusion", options.no_fusion, "Leave everything to ONNX Runtime's own kernels");
   }
   for (auto* command : {run, bench, profile, check}) {

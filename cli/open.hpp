@@ -21,7 +21,8 @@ inline indwell::SessionOptions session_options(const Options& options) {
   const auto executor = options.executor == "engine"        ? indwell::Executor::kEngine
                         : options.executor == "onnxruntime" ? indwell::Executor::kOnnxRuntime
                                                             : indwell::Executor::kAuto;
-  return {.fusion = fusion, .graphs = graphs, .executor = executor};
+  const auto precision = options.precision == "fp16" ? indwell::Precision::kFp16 : indwell::Precision::kModel;
+  return {.fusion = fusion, .graphs = graphs, .executor = executor, .precision = precision};
 }
 
 /// Says so on standard error if `auto` falls back to the CPU.

@@ -69,6 +69,22 @@ Json to_object(const Coverage& coverage) {
   return {{"covered", uncovered.empty()}, {"uncovered", uncovered}, {"steps", coverage.steps}};
 }
 
+Json to_object(const std::vector<PrecisionNote>& notes) {
+  Json list = Json::array();
+  for (const PrecisionNote& each : notes) list.push_back({{"node", each.node}, {"op", each.op}, {"reason", each.reason}});
+  return list;
+}
+
+Json to_object(const PrecisionReport& precision) {
+  return {{"requested", precision.requested ? "fp16" : "model"},
+          {"active", precision.active},
+          {"reason", precision.why_inactive.empty() ? "" : "the whole model is left in its own types, fp32 included: " + precision.why_inactive},
+          {"fp32_products", to_object(precision.wide_products)},
+          {"redone_runs", precision.redone_runs},
+          {"overflowed", to_object(precision.overflowed)},
+          {"pinned_bytes", precision.pinned_bytes}};
+}
+
 Json to_object(const SessionStats& session) {
   Json object = to_object(session.stats);
   object["model"] = session.label;
@@ -99,6 +115,7 @@ std::string describe(const Session& session) {
                {"executor", session.executor_name()},
                {"engine", to_object(session.coverage())},
                {"fusion", to_object(session.fusion())},
+               {"precision", to_object(session.precision())},
                {"nhwc", session.uses_nhwc()},
                {"replay", {{"possible", obstacle.empty()}, {"reason", obstacle}}}});
 }

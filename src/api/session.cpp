@@ -62,7 +62,9 @@ iw::ort::SessionOptions read_session_options(const indwell_session_options& give
   check_choice(given.graphs, INDWELL_GRAPHS_WARM_UP_ONLY, "graphs");
   check_choice(given.log_level, INDWELL_LOG_ERROR, "log_level");
   check_choice(given.reserved, 0, "reserved");
+  check_choice(given.precision, INDWELL_PRECISION_FP16, "precision");
   check_choice(given.reserved2, 0, "reserved2");
+  check_choice(given.reserved3, 0, "reserved3");
   return {.intra_op_threads = given.intra_op_threads,
           .inter_op_threads = given.inter_op_threads,
           .optimization = given.optimization,
@@ -80,7 +82,8 @@ iw::ort::SessionOptions read_session_options(const indwell_session_options& give
                   given.log_level != INDWELL_LOG_DEFAULT ? given.log_level : INDWELL_LOG_WARNING},
           .operator_libraries = read_operator_libraries(given),
           .plugin = {text_or_empty(given.plugin_library), text_or_empty(given.plugin_name)},
-          .executor = read_executor(given.executor, device)};
+          .executor = read_executor(given.executor, device),
+          .precision = given.precision};
 }
 
 template <typename Open>

@@ -34,7 +34,15 @@ DeviceMemory::DeviceMemory(MemorySources sources, const MemoryOptions& options, 
       aged_at_(std::chrono::steady_clock::now()) {}
 
 std::shared_ptr<BlockPool> DeviceMemory::make_weights_pool() {
-  auto pool = std::make_shared<BlockPool>(budget_, *sources_.device, Purpose::kWeights, false);
+  return make_pool(*sources_.device, Purpose::kWeights);
+}
+
+std::shared_ptr<BlockPool> DeviceMemory::make_pinned_pool() {
+  return make_pool(*sources_.pinned, Purpose::kStaging);
+}
+
+std::shared_ptr<BlockPool> DeviceMemory::make_pool(MemorySource& source, Purpose purpose) {
+  auto pool = std::make_shared<BlockPool>(budget_, source, purpose, false);
   const std::lock_guard lock(pools_mutex_);
   std::erase_if(weights_pools_, [](const auto& other) { return other.expired(); });
   weights_pools_.push_back(pool);

@@ -49,6 +49,8 @@ class DeviceMemory {
   BlockPool& graph_constants() noexcept { return graph_constants_; }
   /// Each session has its own, so that releasing it frees whole chunks.
   std::shared_ptr<BlockPool> make_weights_pool();
+  /// The same in pinned memory, which counts as staging.
+  std::shared_ptr<BlockPool> make_pinned_pool();
 
   /// Calls `attempt`. If memory runs out, stops all other attempts, waits for the work in flight, and calls it
   /// again with the device to itself. So threads that fit one at a time never fail. Calls must not nest.
@@ -84,6 +86,7 @@ class DeviceMemory {
   void fill(indwell_memory_stats& stats);
 
  private:
+  std::shared_ptr<BlockPool> make_pool(MemorySource& source, Purpose purpose);
   bool reclaim(std::uint64_t bytes);
   std::vector<std::shared_ptr<BlockPool>> pools();
   std::shared_lock<std::shared_mutex> enter();

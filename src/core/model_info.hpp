@@ -46,6 +46,23 @@ struct FusionReport {
   std::vector<LayerReport> layers;
 };
 
+struct PrecisionNote {
+  std::string node;  // its name, or else its first output's
+  std::string op;
+  std::string reason;
+};
+
+/// What has come of asking for fp16.
+struct PrecisionReport {
+  bool requested = true;
+  bool active = false;
+  std::string why_inactive;
+  std::vector<PrecisionNote> wide_products;
+  std::uint64_t redone_runs = 0;
+  std::vector<PrecisionNote> overflowed;
+  std::uint64_t pinned_bytes = 0;
+};
+
 /// What a loaded model says of itself.
 struct ModelInfo {
   std::string label;

@@ -64,6 +64,8 @@
   X(cuGraphCreate)                           \
   X(cuGraphAddKernelNode)                    \
   X(cuGraphAddDependencies)                  \
+  X(cuGraphConditionalHandleCreate)          \
+  X(cuGraphAddNode)                          \
   X(cuGraphGetNodes)                         \
   X(cuGraphNodeGetType)                      \
   X(cuGraphMemcpyNodeGetParams)              \

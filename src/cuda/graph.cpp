@@ -74,15 +74,45 @@ void KernelChain::append(const KernelCall& call) {
   const CUDA_KERNEL_NODE_PARAMS parameters{call.function, grid.x,  grid.y,       grid.z,  block.x,
                                            block.y,       block.z, shared_bytes, &pointer};
   CUgraphNode node = nullptr;
-  check(driver().cuGraphAddKernelNode(&node, graph_, nullptr, 0, &parameters), "add a kernel to a graph");
+  CUgraph graph = branch_ != nullptr ? branch_ : graph_;
+  check(driver().cuGraphAddKernelNode(&node, graph, nullptr, 0, &parameters), "add a kernel to a graph");
   CUgraphEdgeData edge{};
-  if (call.overlaps) {
+  if (call.overlaps && branch_ == nullptr) {  // the manual promises nothing of such edges in a conditional's body
     edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
     edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
   }
   if (last_ != nullptr)
-    check(driver().cuGraphAddDependencies(graph_, &last_, &node, &edge, 1), "order a graph's kernels");
+    check(driver().cuGraphAddDependencies(graph, &last_, &node, &edge, 1), "order a graph's kernels");
   last_ = node;
+}
+
+std::uint64_t KernelChain::add_condition(const Context& context) {
+  CUgraphConditionalHandle handle = 0;
+  check(driver().cuGraphConditionalHandleCreate(&handle, graph_, context.native(), 0, 0), "make a graph's condition");
+  return handle;
+}
+
+void KernelChain::continue_if(std::uint64_t condition, const Context& context) {
+  CUgraphNodeParams parameters{};
+  parameters.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
+  parameters.conditional = {.handle = condition, .type = CU_GRAPH_COND_TYPE_IF, .size = 1, .ctx = context.native()};
+  CUgraphNode node = nullptr;
+  check(driver().cuGraphAddNode(&node, graph_, last_ != nullptr ? &last_ : nullptr, nullptr, last_ != nullptr ? 1 : 0,
+                                &parameters),
+        "add a branch to a graph");
+  branch_ = parameters.conditional.phGraph_out[0];
+  last_ = nullptr;
+}
+
+bool has_conditional_nodes(const Context& context) {
+  try {
+    KernelChain chain;
+    chain.continue_if(chain.add_condition(context), context);
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != INDWELL_ERROR_DRIVER) throw;
+    return false;
+  }
 }
 
 std::unique_ptr<ExecutableGraph> KernelChain::instantiate(const ContextPtr& context) const {

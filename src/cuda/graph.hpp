@@ -42,12 +42,21 @@ class KernelChain {
   ~KernelChain();
 
   void append(const KernelCall& call);
+  /// A handle for a kernel of the chain to set with `cudaGraphSetConditional`, on every launch.
+  std::uint64_t add_condition(const Context& context);
+  /// What is appended from now on runs only if the condition is set. Call it once, if there is a condition.
+  void continue_if(std::uint64_t condition, const Context& context);
+  /// Once, if it has a condition.
   [[nodiscard]] std::unique_ptr<ExecutableGraph> instantiate(const ContextPtr& context) const;
 
  private:
   CUgraph_st* graph_ = nullptr;
+  CUgraph_st* branch_ = nullptr;  // the first owns it
   CUgraphNode_st* last_ = nullptr;
 };
+
+/// Whether a chain may have a condition.
+bool has_conditional_nodes(const Context& context);
 
 /// A capture in relaxed mode. It is always ended, however its scope is left.
 class Capture {

@@ -1,5 +1,6 @@
 #include "cuda/stream.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -113,6 +114,24 @@ void synchronize(NativeStream stream) {
 
 void copy(void* target, const void* source, std::uint64_t size, NativeStream stream) {
   if (size > 0) check(driver().cuMemcpyAsync(address(target), address(source), size, stream), "copy memory");
+}
+
+void copy_rows(std::byte* target, std::uint64_t target_pitch, const std::byte* source, std::uint64_t source_pitch,
+               std::uint64_t width, std::uint64_t count, NativeStream stream) {
+  if (count == 1 || std::max(target_pitch, source_pitch) > INT32_MAX) {  // the driver's largest pitch
+    for (std::uint64_t row = 0; row < count; ++row)
+      copy(target + row * target_pitch, source + row * source_pitch, width, stream);
+    return;
+  }
+  const CUDA_MEMCPY2D rows{.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                           .srcDevice = reinterpret_cast<CUdeviceptr>(source),
+                           .srcPitch = source_pitch,
+                           .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                           .dstDevice = reinterpret_cast<CUdeviceptr>(target),
+                           .dstPitch = target_pitch,
+                           .WidthInBytes = width,
+                           .Height = count};
+  check(driver().cuMemcpy2DAsync(&rows, stream), "copy rows");
 }
 
 void fill_with_zeros(void* target, std::uint64_t size, NativeStream stream) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "core/fence.hpp"
@@ -39,6 +40,9 @@ void synchronize(NativeStream stream);
 
 /// Between memory of any kinds. Only queues if one side is on the device and neither is pageable.
 void copy(void* target, const void* source, std::uint64_t size, NativeStream stream);
+/// `count` rows of `width` bytes, on the device.
+void copy_rows(std::byte* target, std::uint64_t target_pitch, const std::byte* source, std::uint64_t source_pitch,
+               std::uint64_t width, std::uint64_t count, NativeStream stream);
 void fill_with_zeros(void* target, std::uint64_t size, NativeStream stream);
 
 }  // namespace iw::cuda

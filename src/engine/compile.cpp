@@ -51,10 +51,11 @@ int symbol_of(Dim dim) {
 }  // namespace
 
 Program compile(const onnx::Model& model, const std::vector<bool>& on_host, const std::vector<ops::Example>* examples,
-                const passes::Options& options) {
+                const passes::Options& options, const std::function<void(ir::Graph&)>& last_pass) {
   ops::Imported imported = ops::import_model(model, on_host, examples);
   ir::Graph& graph = *imported.graph;
   passes::optimise(graph, options);
+  if (last_pass) last_pass(graph);
 
   Program program{.target = {options.tf32}, .sizes = graph.sizes, .obstacle = std::move(imported.obstacle)};
   for (std::size_t i = 0; i < graph.inputs.size(); ++i)

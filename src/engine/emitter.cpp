@@ -116,7 +116,8 @@ kernels::FaultReport Emitter::fault() const {
 
 u32* Emitter::overflow_word() const {
   u32* const words = bindings().overflow_words;
-  return words != nullptr ? words + (&step - planner_.program_.steps.data()) : nullptr;
+  if (words == nullptr) return nullptr;
+  return words + (&step - (is_weight(step.outputs[0]) ? planner_.program_.prelude : planner_.program_.steps).data());
 }
 
 std::byte* Emitter::workspace(u64 bytes) {

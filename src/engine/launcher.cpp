@@ -49,12 +49,14 @@ void Launcher::launch(const Plan& plan, cuda::NativeStream stream) {
   for (const Launch& each : plan.launches) cuda::launch(call_of(plan, each), stream);
 }
 
+void Launcher::append(cuda::KernelChain& chain, const Plan& plan, std::span<const Launch> launches) {
+  for (const Launch& each : launches) chain.append(call_of(plan, each));
+}
+
 std::unique_ptr<cuda::ExecutableGraph> Launcher::make_graph(const Plan& plan, std::span<const Launch> launches,
                                                             int repeats) {
   cuda::KernelChain chain;
-  for (int round = 0; round < repeats; ++round) {
-    for (const Launch& each : launches) chain.append(call_of(plan, each));
-  }
+  for (int round = 0; round < repeats; ++round) append(chain, plan, launches);
   return chain.instantiate(context_);
 }
 

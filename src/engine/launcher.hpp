@@ -17,13 +17,15 @@ class Launcher {
   /// Loads the kernels that any plan of the program may choose, since loading may wait for the whole context.
   void preload(const Program& program);
   void launch(const Plan& plan, cuda::NativeStream stream);
+  void append(cuda::KernelChain& chain, const Plan& plan, std::span<const Launch> launches);
   /// `repeats` times over.
   std::unique_ptr<cuda::ExecutableGraph> make_graph(const Plan& plan, std::span<const Launch> launches,
                                                     int repeats = 1);
+  /// Loads it, the first time.
+  cuda::Function function(const Module& module, int kernel);
 
  private:
   cuda::KernelCall call_of(const Plan& plan, const Launch& launch);
-  cuda::Function function(const Module& module, int kernel);
 
   cuda::ContextPtr context_;
   std::map<const Module*, std::vector<cuda::Function>> functions_;

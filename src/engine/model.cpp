@@ -5,6 +5,7 @@
 
 #include "model/file_kind.hpp"
 #include "ops/coverage.hpp"
+#include "passes/narrowing.hpp"
 
 namespace iw::engine {
 namespace {
@@ -72,7 +73,14 @@ void Model::compile_likely() {
   }
 }
 
-std::pair<std::shared_ptr<const Program>, ir::Evaluation> Model::program_for(std::span<const Feed> feeds) {
+Program Model::compile_on_halves(const std::vector<ops::Example>* examples, passes::Ranges& ranges,
+                                 passes::Narrowed& narrowed) const {
+  const passes::Options options{target_.tf32};
+  return compile(proto_, on_host_, examples, options,
+                 [&](ir::Graph& graph) { narrowed = passes::narrow_to_half(graph, options, ranges); });
+}
+
+std::vector<ops::Example> Model::examples_of(std::span<const Feed> feeds) const {
   std::vector<ops::Example> examples(feeds.size());
   for (std::size_t i = 0; i < feeds.size(); ++i) {
     const std::span<const i64> dims = feeds[i].shape.dimensions();
@@ -86,6 +94,11 @@ std::pair<std::shared_ptr<const Program>, ir::Evaluation> Model::program_for(std
     for (i64 k = 0; std::cmp_less(k * bytes_of(type), size); ++k)
       examples[i].elements.push_back(element_of(given, type, k));
   }
+  return examples;
+}
+
+Choice Model::program_for(std::span<const Feed> feeds) {
+  const std::vector<ops::Example> examples = examples_of(feeds);
   if (auto sizes = likely_ ? bind_sizes(*likely_, examples) : std::nullopt) return {likely_, std::move(*sizes)};
   for (auto each = others_.begin(); each != others_.end(); ++each) {
     auto sizes = bind_sizes(**each, examples);

@@ -4,7 +4,18 @@
 
 #include "engine/compile.hpp"
 
+namespace iw::passes {
+struct Narrowed;
+struct Ranges;
+}  // namespace iw::passes
+
 namespace iw::engine {
+
+/// A program, and its sizes in one run.
+struct Choice {
+  std::shared_ptr<const Program> program;
+  ir::Evaluation sizes;
+};
 
 /// A model as the engine sees it with no GPU: whether it is covered, and its programs.
 class Model {
@@ -21,7 +32,11 @@ class Model {
   [[nodiscard]] const std::shared_ptr<const Program>& likely() const noexcept { return likely_; }
 
   /// Compiles another program where none suits the inputs. Fails with RUN_FAILED.
-  std::pair<std::shared_ptr<const Program>, ir::Evaluation> program_for(std::span<const Feed> feeds);
+  Choice program_for(std::span<const Feed> feeds);
+  [[nodiscard]] std::vector<ops::Example> examples_of(std::span<const Feed> feeds) const;
+  /// For inputs that already have a program; or, with none, for the likely ones.
+  Program compile_on_halves(const std::vector<ops::Example>* examples, passes::Ranges& ranges,
+                            passes::Narrowed& narrowed) const;
   /// For inputs whose declared shapes were a guess: programs other than the likely one take them from a run.
   void accept_any_shapes();
   /// Call it once the likely program's weights are on the device.

@@ -21,6 +21,16 @@ double bytes_in(const Tensor& x) {
   return bytes;
 }
 
+/// The nodes' own, and their operators'.
+std::pair<std::vector<std::string>, std::vector<std::string>> names_of(const std::vector<ir::Origin>& origins) {
+  std::pair<std::vector<std::string>, std::vector<std::string>> names;
+  for (const ir::Origin& origin : origins) {
+    names.first.push_back(origin.identifier());
+    names.second.push_back(origin.operator_type);
+  }
+  return names;
+}
+
 }  // namespace
 
 double Profile::time(const Plan& plan, std::span<const Launch> launches, int repeats) {
@@ -71,15 +81,10 @@ void Profile::sweep(const Step& step, Planner& planner) {
   }
 }
 
-std::string Profile::json() const {
+std::string Profile::json(std::span<const Peak> peaks) const {
   auto kernels = nlohmann::ordered_json::array();
   for (const Entry& entry : entries_) {
-    std::vector<std::string> nodes;
-    std::vector<std::string> operators;
-    for (const ir::Origin& origin : entry.origins) {
-      nodes.push_back(origin.identifier());
-      operators.push_back(origin.operator_type);
-    }
+    const auto [nodes, operators] = names_of(entry.origins);
     const cuda::LaunchShape& shape = entry.launch.shape;
     kernels.push_back({{"kernel", entry.launch.module->names[entry.launch.kernel]},
                        {"nodes", nodes},
@@ -101,6 +106,11 @@ std::string Profile::json() const {
                         {"microseconds", microseconds},
                         {"terms", std::map(candidate.terms.begin(), candidate.terms.end())}});
     }
+  }
+  for (const Peak& peak : peaks) {
+    const auto [nodes, operators] = names_of(peak.origins);
+    all["peaks"].push_back(
+        {{"nodes", nodes}, {"operators", operators}, {"peak", peak.value}, {"type", peak.is_narrowed ? "fp16" : "fp32"}});
   }
   return all.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
 }

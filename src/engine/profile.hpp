@@ -5,6 +5,14 @@
 
 namespace iw::engine {
 
+/// The largest finite magnitude among a step's results, in fp32.
+struct Peak {
+  std::vector<ir::Origin> origins;
+  float value = 0;
+  /// The program on halves stores them as halves.
+  bool is_narrowed = false;
+};
+
 /// Times plans as it runs them. A kernel's time is that of one among many copies of it in a graph, which is what it
 /// adds to a run when its inputs are in the cache.
 class Profile {
@@ -13,7 +21,7 @@ class Profile {
 
   void add(const Plan& plan, const Program& program, Planner& planner);
   /// As indwell_session_profile gives it.
-  [[nodiscard]] std::string json() const;
+  [[nodiscard]] std::string json(std::span<const Peak> peaks) const;
 
  private:
   struct Entry {

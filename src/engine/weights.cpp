@@ -18,7 +18,7 @@ class Temporaries final : public Arena {
   Temporaries& operator=(const Temporaries&) = delete;
   ~Temporaries() override {
     try {
-      cuda::synchronize(stream_);
+      if (!blocks.empty()) cuda::synchronize(stream_);
     } catch (const Error&) {  // the context is lost, and no work will run
     }
     for (BlockPool::Block& block : blocks) pool_.release(std::move(block));
@@ -53,47 +53,37 @@ Weights::~Weights() {
 
 bool Weights::find(const Program& program, Bindings& bindings) const {
   for (const int index : program.weights) {
-    const auto found = addresses_.find(program.buffers[index].key);
-    if (found == addresses_.end()) return false;
-    bindings.addresses[index] = found->second;
+    bindings.addresses[index] = address_of(program.buffers[index]);
+    if (bindings.addresses[index] == nullptr) return false;
   }
   return true;
 }
 
-void Weights::load(const Program& program, Launcher& launcher, cuda::NativeStream stream) {
-  Bindings bindings{std::vector<std::byte*>(program.buffers.size())};
-  for (std::size_t index = 0; index < program.buffers.size(); ++index) {
-    const auto found = program.buffers[index].fixed ? addresses_.find(program.buffers[index].key) : addresses_.end();
-    if (found != addresses_.end()) bindings.addresses[index] = found->second;
-  }
-  Temporaries temporaries(pool_, stream);
-  ir::Evaluation evaluation(*program.sizes);
-  Planner planner(program, evaluation, launcher.context()->capabilities(), bindings, temporaries);
+std::byte* Weights::address_of(const Buffer& buffer) const {
+  const auto found = buffer.fixed ? addresses_.find(buffer.key) : addresses_.end();
+  return found != addresses_.end() ? found->second : nullptr;
+}
 
+std::vector<const Step*> Weights::make(const Program& program, std::vector<int> wanted, Bindings& bindings,
+                                       Launcher& launcher, cuda::NativeStream stream, bool watches_overflow) {
   // `missing` are the buffers that must be made, whether they stay or not.
   std::vector<bool> missing(program.buffers.size());
-  std::vector<std::pair<int, u64>> offsets;
-  u64 size = 0;
-  for (const int index : program.weights) {
-    if (bindings.addresses[index] != nullptr) continue;
-    missing[index] = true;
-    offsets.emplace_back(
-        index, std::exchange(size, std::min(size + round_up(std::max<u64>(planner.bytes_of(index), 1), kAlignment),
-                                            u64{1} << 62U)));
-  }
-  if (offsets.empty()) return;
+  for (const int index : wanted) missing[index] = true;
   std::vector<const Step*> steps;
   for (const Step& step : std::views::reverse(program.prelude)) {
     if (std::ranges::none_of(step.outputs, [&](const Access& x) { return missing[x.buffer]; })) continue;
-    step.for_each_read([&](const Access& x) { missing[x.buffer] = bindings.addresses[x.buffer] == nullptr; });
+    step.for_each_read([&](const Access& x) { missing[x.buffer] = missing[x.buffer] || bindings.addresses[x.buffer] == nullptr; });
     steps.push_back(&step);
   }
   std::ranges::reverse(steps);
 
-  std::byte* const base = temporaries.allocate(size + kAlignment);
-  bindings.fault_word = reinterpret_cast<u32*>(base + size);
-  cuda::fill_with_zeros(bindings.fault_word, sizeof(u32), stream);
-  for (const auto& [index, offset] : offsets) bindings.addresses[index] = base + offset;
+  Temporaries temporaries(workshop_, stream);
+  std::vector<u32> words(1 + program.prelude.size());  // the fault's, then the overflows'
+  bindings.fault_word = reinterpret_cast<u32*>(temporaries.allocate(words.size() * sizeof(u32)));
+  if (watches_overflow) bindings.overflow_words = bindings.fault_word + 1;
+  cuda::fill_with_zeros(bindings.fault_word, words.size() * sizeof(u32), stream);
+  ir::Evaluation evaluation(*program.sizes);
+  Planner planner(program, evaluation, launcher.context()->capabilities(), bindings, temporaries);
   planner.lay_out(steps, 0);
   const auto provide = [&](int index) {
     if (missing[index] && program.buffers[index].constant)
@@ -107,15 +97,52 @@ void Weights::load(const Program& program, Launcher& launcher, cuda::NativeStrea
     for (Launch& launch : plan.launches) launch.overlaps = false;  // its weights are still being made
     launcher.launch(plan, stream);
   }
-  for (const auto& [index, offset] : offsets) provide(index);
-  u32 fault = 0;
-  cuda::copy(&fault, bindings.fault_word, sizeof fault, stream);
+  std::ranges::for_each(wanted, provide);
+  cuda::copy(words.data(), bindings.fault_word, words.size() * sizeof(u32), stream);
   cuda::synchronize(stream);
-  if (fault != 0) fail_with_fault(*program.origins, fault);
+  if (words[0] != 0) fail_with_fault(*program.origins, words[0]);
+  std::erase_if(steps, [&](const Step* step) { return words[1 + (step - program.prelude.data())] == 0; });
+  return steps;
+}
 
-  blocks_.push_back(std::move(temporaries.blocks.front()));
-  temporaries.blocks.erase(temporaries.blocks.begin());
+Weights::Loaded Weights::load(const Program& program, Launcher& launcher, cuda::NativeStream stream,
+                              bool watches_overflow) {
+  ir::Evaluation evaluation(*program.sizes);
+  const auto size_of = [&](int index) {
+    return static_cast<u64>(evaluation(program.buffers[index].count)) * bytes_of(program.buffers[index].type);
+  };
+  std::vector<std::pair<int, u64>> offsets;
+  u64 size = 0;
+  for (const int index : program.weights) {
+    if (address_of(program.buffers[index]) != nullptr) continue;
+    offsets.emplace_back(index, size);
+    size = std::min(size + round_up(std::max<u64>(size_of(index), 1), kAlignment), u64{1} << 62U);
+  }
+  if (offsets.empty()) return {};
+
+  Bindings bindings;
+  for (const Buffer& buffer : program.buffers) {
+    std::byte* const own = address_of(buffer);
+    bindings.addresses.push_back(own != nullptr || spare_ == nullptr ? own : spare_->address_of(buffer));
+  }
+  Temporaries kept(pool_, stream);
+  std::byte* const base = kept.allocate(size);
+  std::vector<int> wanted;
+  for (const auto& [index, offset] : offsets) {
+    if (const std::byte* const spare = std::exchange(bindings.addresses[index], base + offset)) {
+      cuda::copy(base + offset, spare, size_of(index), stream);
+    } else {
+      wanted.push_back(index);
+    }
+  }
+  Loaded loaded{.waited = !wanted.empty()};
+  if (loaded.waited) loaded.overflowed = make(program, std::move(wanted), bindings, launcher, stream, watches_overflow);
+  if (!loaded.overflowed.empty()) return loaded;
+
+  blocks_.push_back(std::move(kept.blocks.front()));
+  kept.blocks.clear();
   for (const auto& [index, offset] : offsets) addresses_[program.buffers[index].key] = base + offset;
+  return loaded;
 }
 
 void fail_with_fault(const std::vector<ir::Origin>& origins, u32 code) {

@@ -32,6 +32,7 @@ struct SessionOptions {
   std::vector<std::string> operator_libraries;
   Plugin plugin;
   indwell_executor executor = INDWELL_EXECUTOR_AUTO;
+  indwell_precision precision = INDWELL_PRECISION_MODEL;
 };
 
 /// The GPU side of a session. `context` is null for the CPU.

@@ -21,6 +21,10 @@ struct CapturedGraph final : CachedGraph {
 
   cuda::ContextPtr context;
   std::unique_ptr<cuda::ExecutableGraph> executable;
+  /// If there is one, it follows each launch.
+  std::shared_ptr<const cuda::ExecutableGraph> sequel;
+  /// The executor's, when it was recorded.
+  std::uint64_t revision = 0;
   std::size_t nodes = 0;
   bool has_transfers = false;
   /// For each input and then each output: where to copy it in the scratch region, or null if nowhere.

@@ -3,28 +3,37 @@
 #include <algorithm>
 
 #include "cuda/pending_waits.hpp"
+#include "engine/half_precision.hpp"
 
 namespace iw {
 
 EngineExecutor::EngineExecutor(Device& device, BlockPool& weights, const model::Source& source,
-                               const std::shared_ptr<engine::Model>& model, const ort::Log& log)
+                               const std::shared_ptr<engine::Model>& model, const ort::SessionOptions& options)
     : info_(model->describe(source)),
       obstacle_(model->likely() ? model->likely()->obstacle : ""),
-      log_(log),
+      log_(options.log),
       faults_(device) {
   const cuda::ContextScope scope(device.context().get());
   scope.check();
   const cuda::BlockingSection blocking(device.context().get(), "load a model");
   const cuda::OwnedStream stream(device.context(), false);
+  std::optional<engine::RedoMemory> redo;
+  if (options.precision == INDWELL_PRECISION_FP16)
+    redo = {{std::shared_ptr<void>(), &device.memory().graph_constants()}, device.memory().make_pinned_pool()};
   device.memory().with_room([&] {
     if (model->likely() && model->likely()->can_fault) faults_.reserve();
-    engine_.emplace(model, device.context(), weights, stream.native());
+    engine_.emplace(model, device.context(), weights, stream.native(), redo ? &*redo : nullptr);
   });
+  if (const engine::HalfPrecision* const half = engine_->half_precision(); half != nullptr && half->likely()) {
+    info_.fusion = {.active = true, .convolutions = info_.fusion.convolutions};
+    describe_steps(*half->likely(), info_.fusion);
+  }
 }
 
 engine::Run EngineExecutor::run_of(const Turn& turn) {
   return {turn.feeds, turn.fetches, turn.slots, turn.operation.native(),
-          [this, &turn](const engine::Program& program) { return faults_.word_for(turn.lease.region(), program); }};
+          [this, &turn](const engine::Program& program) { return faults_.word_for(turn.lease.region(), program); },
+          nullptr, turn.operation.id(), turn.operation.blocking()};
 }
 
 std::string EngineExecutor::run(const Turn& turn, const Delivery& delivery) {
@@ -58,7 +67,10 @@ std::string EngineExecutor::run(const Turn& turn, const Delivery& delivery) {
 }
 
 std::string EngineExecutor::record(const Turn& turn, CapturedGraph& graph) {
-  graph.executable = engine_->record(run_of(turn), graph.nodes);
+  engine::Recording recording = engine_->record(run_of(turn));
+  graph.executable = std::move(recording.graph);
+  graph.sequel = std::move(recording.sequel);
+  graph.nodes = recording.nodes;
   return {};
 }
 
@@ -73,8 +85,17 @@ std::string EngineExecutor::profile(const Turn& turn) {
 }
 
 void EngineExecutor::end_turn(const Operation& operation, const ScratchRegion& region,
-                              const FencePtr& /*fence*/) noexcept {
+                              const FencePtr& fence) noexcept {
   faults_.assign(region, operation.id());
+  if (engine::HalfPrecision* const half = engine_->half_precision()) half->end_turn(fence);
+}
+
+std::uint64_t EngineExecutor::revision() {
+  return engine_->half_precision() != nullptr ? engine_->half_precision()->revision() : 0;
+}
+
+std::optional<PrecisionReport> EngineExecutor::precision() {
+  return engine_->half_precision() != nullptr ? std::optional(engine_->half_precision()->report()) : std::nullopt;
 }
 
 }  // namespace iw

@@ -15,7 +15,7 @@ class EngineExecutor final : public Executor {
  public:
   /// The device and the pool must outlive it.
   EngineExecutor(Device& device, BlockPool& weights, const model::Source& source,
-                 const std::shared_ptr<engine::Model>& model, const ort::Log& log);
+                 const std::shared_ptr<engine::Model>& model, const ort::SessionOptions& options);
 
   [[nodiscard]] const char* name() const noexcept override { return "engine"; }
   [[nodiscard]] const ModelInfo& info() const noexcept override { return info_; }
@@ -25,6 +25,8 @@ class EngineExecutor final : public Executor {
   std::string record(const Turn& turn, CapturedGraph& graph) override;
   std::string profile(const Turn& turn) override;
   void end_turn(const Operation& operation, const ScratchRegion& region, const FencePtr& fence) noexcept override;
+  std::uint64_t revision() override;
+  std::optional<PrecisionReport> precision() override;
 
  private:
   engine::Run run_of(const Turn& turn);

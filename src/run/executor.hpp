@@ -86,6 +86,10 @@ class Executor {
   /// Follows every turn, replays too. `fence` is after its work.
   virtual void end_turn(const Operation& operation, const ScratchRegion& region, const FencePtr& fence) noexcept = 0;
 
+  /// Rises when graphs that were recorded before, though still right, may be slower than new ones.
+  virtual std::uint64_t revision() { return 0; }
+  /// Nothing unless it was asked for fp16, and can give it.
+  virtual std::optional<PrecisionReport> precision() { return std::nullopt; }
   /// Whether a plain run of that plan would be quick, now.
   [[nodiscard]] virtual bool is_ready_for(const ReplayPlan& /*plan*/) const { return true; }
   /// If it has one, first runs hold this alone, and `record` shares it.

@@ -3,6 +3,7 @@
 
 #include "core/scope_exit.hpp"
 #include "cuda/memory.hpp"
+#include "cuda/pending_waits.hpp"
 #include "cuda/trace.hpp"
 #include "run/gpu_run.hpp"
 
@@ -56,7 +57,7 @@ Outcome GpuRun::capture_after(ReplayPlan& plan, std::string refusal, bool addres
     return {INDWELL_PATH_PLAIN, false, "the capture is put off while another thread loads a model"};
   }
   for (const auto& [wanted, addresses] : {std::pair(choice.via_slots, &slots), std::pair(choice.in_place, &own)}) {
-    if (wanted && !find_graph(plan, *addresses)) {
+    if (wanted && !find_fresh_graph(plan, *addresses)) {
       if (const char* reason = try_capture(plan, *addresses)) {
         if (plan.refusal != nullptr) refuse(reason);
         outcome.reason = reason;
@@ -67,6 +68,24 @@ Outcome GpuRun::capture_after(ReplayPlan& plan, std::string refusal, bool addres
     if (const auto graph = request_.warm_up ? find_graph(plan, *addresses) : nullptr) graph->pinned = true;
   }
   return outcome;
+}
+
+std::shared_ptr<CapturedGraph> GpuRun::find_fresh_graph(ReplayPlan& plan, const Addresses& addresses) {
+  const cuda::Context& context = *session_.device_->context();
+  auto old = find_graph(plan, addresses);
+  if (!old || old->revision == session_.executor_->revision() || cuda::wait_is_pending(context)) return old;
+  old->revision = session_.executor_->revision();  // it is tried once
+  try {
+    const cuda::BlockingSection blocking(&context, "record a graph again");
+    if (capture(plan, addresses).empty()) {
+      used_graphs_.back()->pinned = old->pinned.load();
+      session_.device_->memory().graphs().evict_if([&old](const CachedGraph& other) { return &other == old.get(); });
+    }
+  } catch (const Error& error) {
+    if (error.code() == INDWELL_ERROR_CONTEXT_LOST) throw;
+    session_.options_.log.write(INDWELL_LOG_INFO, format("a graph was not recorded again: {}", error.what()).c_str());
+  }
+  return find_graph(plan, addresses);
 }
 
 const char* GpuRun::try_capture(ReplayPlan& plan, const Addresses& addresses) {
@@ -95,6 +114,7 @@ std::string GpuRun::capture(ReplayPlan& plan, const Addresses& addresses) {
   const auto graph = std::make_shared<CapturedGraph>(session_.device_->context(), memory.graph_constants());
   graph->owner = &session_.counters_;
   graph->region = &region_;
+  graph->revision = session_.executor_->revision();
   graph->slots.resize(addresses.size());
 
   Slots slots(region_);
@@ -125,6 +145,7 @@ std::string GpuRun::capture(ReplayPlan& plan, const Addresses& addresses) {
       graph->allocations.emplace_back(address, cuda::allocation_id(address));
   }
   if (graph->nodes > kMostNodesNotUploaded) graph->executable->upload(operation_.native());
+  if (graph->sequel) graph->sequel->upload(operation_.native());
 
   session_.credit_.note_capture();
   memory.graphs().insert(graph);

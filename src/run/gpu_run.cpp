@@ -134,7 +134,7 @@ Outcome GpuRun::execute() {
   if (!plan.output_shapes.empty() && !request_.warm_up) {
     choose_targets(plan.output_shapes);
     const Addresses addresses = own_addresses();
-    if (auto graph = find_graph(plan, addresses)) return replay(plan, std::move(graph));
+    if (auto graph = find_fresh_graph(plan, addresses)) return replay(plan, std::move(graph));
 
     addresses_recur = plan.note_addresses(addresses);
     // A graph on these very addresses saves the copies, but is worth a plain run only where that plans nothing.
@@ -142,7 +142,7 @@ Outcome GpuRun::execute() {
                                  plan.refusal == nullptr && session_.executor_->is_ready_for(plan) &&
                                  session_.credit_.allows_capture() &&
                                  !cuda::wait_is_pending(*session_.device_->context());
-    auto via_slots = find_graph(plan, Addresses(addresses.size()));
+    auto via_slots = find_fresh_graph(plan, Addresses(addresses.size()));
     if (via_slots && !worth_capturing) return replay(plan, std::move(via_slots));
   }
 
@@ -164,6 +164,7 @@ Outcome GpuRun::replay(ReplayPlan& plan, std::shared_ptr<CapturedGraph> graph) {
     if (graph->slots[i] != nullptr) operation_.copy(on_device(graph->slots[i], memory.size), memory);
   }
   graph->executable->launch(operation_.native());
+  if (graph->sequel) graph->sequel->launch(operation_.native());
   const CapturedGraph& launched = *used_graphs_.emplace_back(std::move(graph));
   for (std::size_t i = 0; i < targets_.size(); ++i) {
     if (std::byte* slot = launched.slots[inputs + i]) operation_.copy(targets_[i], on_device(slot, targets_[i].size));

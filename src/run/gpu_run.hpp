@@ -37,6 +37,8 @@ class GpuRun {
   void copy_wired_outputs();
 
   std::shared_ptr<CapturedGraph> find_graph(const ReplayPlan& plan, const Addresses& addresses);
+  /// The same, but a graph of an older revision is first recorded again, where nothing forbids that.
+  std::shared_ptr<CapturedGraph> find_fresh_graph(ReplayPlan& plan, const Addresses& addresses);
   void offer_repeat(ReplayPlan& plan);
   /// Inputs that kernels cannot read where they lie are copied to slots.
   std::vector<Feed> make_feeds(Slots& slots);

@@ -58,6 +58,12 @@ FencePtr GpuSession::last_run() const noexcept {
   return last_run_;
 }
 
+PrecisionReport GpuSession::precision() const {
+  if (options_.precision == INDWELL_PRECISION_MODEL) return Session::precision();
+  const std::lock_guard lock(mutex_);
+  return executor_->precision().value_or(Session::precision());
+}
+
 void GpuSession::rehearse() {
   Request request(info().inputs, info().outputs);
   request.warm_up = true;
@@ -126,7 +132,8 @@ bool GpuSession::repeat(Operation& operation, std::string_view fingerprint, cons
     if (fingerprint != last_replay_.fingerprint) return false;
     ScratchSet::Lease lease = lease_scratch(operation);
     auto graph = last_replay_.graph.lock();
-    if (!graph || graph->evicted || graph->region != &lease.region()) return false;
+    if (!graph || graph->evicted || graph->region != &lease.region() || graph->revision != executor_->revision())
+      return false;
 
     // The graph holds every address itself, so the run has nothing to copy.
     static const std::vector<Port> kNoPorts;

@@ -177,7 +177,7 @@ std::unique_ptr<Session> choose(const DevicePtr& device, const model::Source& so
     ort::check_keys(options, false);
     return std::make_unique<GpuSession>(
         device, options, [&](BlockPool& weights, RunCounters&, const ort::SessionOptions& kept) {
-          return std::make_unique<EngineExecutor>(*device, weights, source, examined.model, kept.log);
+          return std::make_unique<EngineExecutor>(*device, weights, source, examined.model, kept);
         });
   }
   try {
@@ -215,6 +215,11 @@ std::unique_ptr<Session> create_session(const DevicePtr& device, const model::So
   if (!fusion.active)
     fusion.why_inactive =
         !obstacle.empty() ? obstacle : "the engine covers no part of the model that is worth a kernel";
+  if (options.precision == INDWELL_PRECISION_FP16) {
+    session->note_precision_obstacle(!obstacle.empty()                    ? obstacle
+                                     : examined.coverage.uncovered.empty() ? "ONNX Runtime runs the model"
+                                                                           : "the engine does not cover the whole model");
+  }
   session->set_examination(examined.coverage, std::move(fusion));
   return session;
 }

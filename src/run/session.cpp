@@ -56,6 +56,10 @@ std::string Session::profile(Operation& /*operation*/, Request& /*request*/) {
   fail(INDWELL_ERROR_UNSUPPORTED, "only the engine profiles, and ONNX Runtime runs this model. Load it on a GPU");
 }
 
+PrecisionReport Session::precision() const {
+  return {.requested = !precision_obstacle_.empty(), .why_inactive = precision_obstacle_};
+}
+
 void Session::count(std::atomic<std::uint64_t> RunCounters::* counter) noexcept {
   ++(counters_.*counter);
   ++(device_->counters().*counter);

@@ -35,6 +35,9 @@ class Session {
     coverage_ = std::move(coverage);
     fusion_ = std::move(fusion);
   }
+  /// Only while it is loaded, if fp16 was asked for: the reason to give unless the engine runs the model.
+  void note_precision_obstacle(std::string reason) { precision_obstacle_ = std::move(reason); }
+  [[nodiscard]] virtual PrecisionReport precision() const;
   /// Why no run of this model can be replayed, or "".
   [[nodiscard]] virtual std::string replay_obstacle() const = 0;
   [[nodiscard]] virtual bool uses_nhwc() const noexcept { return false; }
@@ -70,6 +73,7 @@ class Session {
  private:
   Coverage coverage_;
   FusionReport fusion_;
+  std::string precision_obstacle_;
   std::atomic<std::uint64_t> most_scratch_{0};
   std::atomic<std::uint64_t> peak_{0};
 };

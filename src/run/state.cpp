@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <utility>
 
 #include "core/element_type.hpp"
@@ -44,6 +45,55 @@ Tensor zeros_for(const Port& port, Tensor given) {
   }
   given.memory.size = byte_size(given.type, given.shape->dimensions());
   return given;
+}
+
+/// A tensor as rows, each of which has the whole of one axis.
+struct Rows {
+  std::uint64_t count = 0;
+  std::uint64_t place_bytes = 0;
+  std::int64_t places = 0;
+  std::int64_t kept = 0;
+  Shape result;
+};
+
+Rows rows_to_select(const Port& port, const Shape& shape, int axis, std::span<const State::Span> spans) {
+  std::vector<std::int64_t> dims(shape.dimensions().begin(), shape.dimensions().end());
+  if (axis < -std::ssize(dims) || axis >= std::ssize(dims))
+    fail(INDWELL_ERROR_OUT_OF_BOUNDS, "input '{}' has the shape {}, and so no axis {}", port.name, to_text(dims), axis);
+  const auto at = static_cast<std::size_t>(axis < 0 ? axis + std::ssize(dims) : axis);
+  Rows rows{.places = dims[at]};
+  for (const auto [first, count] : spans) {
+    if (first < 0 || count < 0 || count > rows.places - first) {
+      fail(INDWELL_ERROR_OUT_OF_BOUNDS, "input '{}' has {} places along axis {}, so it cannot keep {} from place {} on",
+           port.name, rows.places, axis, count, first);
+    }
+    rows.kept += count;
+  }
+  if (port.ranked && port.shape.size() == dims.size() && port.shape[at] >= 0 && port.shape[at] != rows.kept) {
+    fail(INDWELL_ERROR_SHAPE_MISMATCH, "the model fixes axis {} of input '{}' at {}, so it cannot become {}", axis,
+         port.name, port.shape[at], rows.kept);
+  }
+  const auto inner = std::span(dims).subspan(at + 1);
+  if (byte_size(INDWELL_TYPE_UINT8, inner) % 8 * type_bits(port.type) % 8 != 0)
+    fail(INDWELL_ERROR_UNSUPPORTED, "the places along axis {} of input '{}' are not whole bytes", axis, port.name);
+  rows.count = byte_size(INDWELL_TYPE_UINT8, std::span(dims).first(at));
+  rows.place_bytes = byte_size(port.type, inner);
+  dims[at] = rows.kept;
+  rows.result = Shape(dims);
+  return rows;
+}
+
+void copy_places(Operation& operation, std::byte* to, const std::byte* from, const Rows& rows, State::Span span) {
+  const std::uint64_t width = span.count * rows.place_bytes;
+  const std::uint64_t to_pitch = rows.kept * rows.place_bytes;
+  const std::uint64_t from_pitch = rows.places * rows.place_bytes;
+  if (width == 0 || rows.count == 0) return;
+  from += span.first * rows.place_bytes;
+  if (operation.device()->is_gpu()) {
+    operation.note_work();
+    return cuda::copy_rows(to, to_pitch, from, from_pitch, width, rows.count, operation.native());
+  }
+  for (std::uint64_t row = 0; row < rows.count; ++row) std::memcpy(to + row * to_pitch, from + row * from_pitch, width);
 }
 
 }  // namespace
@@ -134,6 +184,62 @@ std::string State::profile(Session& session, Operation& operation, Request& requ
   return in_turn(session, operation, [&] {
     complete(request);
     return session.profile(operation, request);
+  });
+}
+
+State::Value& State::value_of(const char* input) {
+  const std::vector<Port>& ports = session_->info().inputs;
+  const auto found = std::ranges::find_if(values_, [&](const Value& value) { return ports[value.input].name == input; });
+  if (found != values_.end()) return *found;
+  fail(INDWELL_ERROR_UNKNOWN_NAME, "the state feeds no input '{}'. Name an input, such as '{}'", input,
+       ports[values_.front().input].name);
+}
+
+Tensor State::read(Operation& operation, const char* input) {
+  return in_turn(*session_, operation, [&] {
+    const Value& value = value_of(input);
+    Tensor made{{}, session_->info().inputs[value.input].type, value.shape};
+    assign(operation, made.memory, value.current);
+    return made;
+  });
+}
+
+std::shared_ptr<State> State::copy(Operation& operation) {
+  return in_turn(*session_, operation, [&] {
+    auto twin = std::make_shared<State>(session_);
+    twin->restart_ = false;
+    for (const Value& value : values_) {
+      Value& made = twin->values_.emplace_back(
+          Value{value.output, value.input, value.initial, value.initial_shape, {}, value.shape, {}});
+      assign(operation, made.current, value.current);
+      make_room(operation, made.spare, value.current.size);
+    }
+    twin->last_run_ = operation.mark();
+    return twin;
+  });
+}
+
+void State::select(Operation& operation, std::span<const char* const> inputs, int axis, std::span<const Span> spans) {
+  in_turn(*session_, operation, [&] {
+    std::map<Value*, Rows> chosen;
+    for (std::size_t i = 0; i < (inputs.empty() ? values_.size() : inputs.size()); ++i) {
+      Value& value = inputs.empty() ? values_[i] : value_of(inputs[i]);
+      chosen[&value] = rows_to_select(session_->info().inputs[value.input], value.shape, axis, spans);
+    }
+    for (const auto& [value, rows] : chosen) {
+      make_room(operation, value->spare,
+                byte_size(session_->info().inputs[value->input].type, rows.result.dimensions()));
+      operation.use(value->current);
+      std::byte* to = value->spare.data;
+      for (const Span span : rows.count > 0 ? spans : spans.first(0)) {
+        copy_places(operation, to, value->current.data, rows, span);
+        to += span.count * rows.place_bytes;
+      }
+    }
+    for (const auto& [value, rows] : chosen) {
+      std::swap(value->current, value->spare);
+      value->shape = rows.result;
+    }
   });
 }
 

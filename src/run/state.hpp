@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "run/session.hpp"
@@ -24,6 +25,19 @@ class State {
   /// The same for Session::profile. The state does not advance.
   std::string profile(Session& session, Operation& operation, Request& request);
 
+  /// Neighbouring places along an axis.
+  struct Span {
+    std::int64_t first;
+    std::int64_t count;
+  };
+
+  [[nodiscard]] const DevicePtr& device() const noexcept { return session_->device(); }
+  /// A copy.
+  Tensor read(Operation& operation, const char* input);
+  std::shared_ptr<State> copy(Operation& operation);
+  /// Keeps those places of the inputs, or of all if none is named.
+  void select(Operation& operation, std::span<const char* const> inputs, int axis, std::span<const Span> spans);
+
  private:
   struct Value {
     std::size_t output = 0;
@@ -38,6 +52,7 @@ class State {
   /// Calls `work` with the state locked, reset if that was asked for, and ordered after its last use.
   template <typename Work>
   auto in_turn(const Session& session, Operation& operation, const Work& work);
+  Value& value_of(const char* input);
   void complete(Request& request) const;
   Outcome advance(Operation& operation, Request& request);
   Outcome run_once(Operation& operation, Request& request) const;

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "emulator/emulator.hpp"
 #include "emulator/surfaces.hpp"
@@ -115,6 +116,15 @@ Word atomicCAS(Word* word, Word expected, Word wanted) {
   const Word found = *word;
   if (found == expected) *word = wanted;
   return found;
+}
+
+inline u32 atomicMax(u32* word, u32 value) {
+  return std::exchange(*word, std::max(*word, value));
+}
+inline void __threadfence_system() {}
+/// The recording driver's handles are addresses.
+inline void cudaGraphSetConditional(u64 handle, u32 value) {
+  *reinterpret_cast<u32*>(handle) = value;
 }
 
 inline float __shfl_xor_sync(unsigned /*lanes*/, float value, u32 mask) {

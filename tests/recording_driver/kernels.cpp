@@ -1,6 +1,9 @@
 // Kernels and their launches. Those of the engine run on the emulator, where the build has it, and others do nothing.
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <span>
+#include <utility>
 
 #include "emulator/emulator.hpp"
 #include "recording_driver/state.hpp"
@@ -57,6 +60,38 @@ CUresult launch_on(CUstream stream, const CUDA_KERNEL_NODE_PARAMS& launch) {
   return node.work ? enqueue(stream, std::move(node)) : fault("a GPU would refuse a launch");
 }
 
+bool owns(const CUgraph_st& graph, CUgraphNode node) {
+  return std::any_of(graph.nodes.rbegin(), graph.nodes.rend(), [node](const auto& each) { return &each == node; });
+}
+
+CUresult add_conditional(CUgraphNode* node, CUgraph_st& graph, std::span<const CUgraphNode> after,
+                         const CUgraphEdgeData* edges, CUgraphNodeParams& parameters) {
+  CUDA_CONDITIONAL_NODE_PARAMS& given = parameters.conditional;
+  const std::string_view bytes(reinterpret_cast<const char*>(&parameters), sizeof parameters);
+  const auto unused = bytes.substr(offsetof(CUgraphNodeParams, conditional) + sizeof given);
+  if (parameters.type != CU_GRAPH_NODE_TYPE_CONDITIONAL || given.type != CU_GRAPH_COND_TYPE_IF || given.size != 1 ||
+      unused.find_first_not_of('\0') != std::string_view::npos) {
+    return fault("a node is not an IF, or its unused bytes are not zero");
+  }
+  const auto found = std::ranges::find(graph.conditions, given.handle,
+                                       [](const auto& each) { return reinterpret_cast<std::uintptr_t>(&each->value); });
+  if (found == graph.conditions.end() || (*found)->body || (*found)->context != given.ctx)
+    return fault("a condition is of another graph or context, or has two nodes");
+  if (edges != nullptr || !std::ranges::all_of(after, [&](CUgraphNode each) { return owns(graph, each); }))
+    return fault("a conditional node's edges are not plain ones of its graph");
+  const std::shared_ptr<CUgraph_st::Condition> condition = *found;
+  condition->body = std::make_unique<CUgraph_st>();
+  condition->body->is_body = true;
+  condition->body_handle = condition->body.get();
+  given.phGraph_out = &condition->body_handle;
+  const auto work = [condition] {
+    if (std::exchange(condition->value, 1) == 0) return true;
+    return std::ranges::all_of(condition->body->nodes, [](const CUgraphNode_st& each) { return each.work(); });
+  };
+  *node = &graph.nodes.emplace_back(CUgraphNode_st{CU_GRAPH_NODE_TYPE_CONDITIONAL, {}, work, !after.empty()});
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
@@ -94,6 +129,35 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
   });
 }
 
-CUresult cuGraphAddDependencies(CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*, size_t) {
-  RECORDED(kNothing, return CUDA_SUCCESS;);  // a graph's nodes run in the order in which they were added
+// A graph's nodes run in the order in which they were added.
+CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
+                                const CUgraphEdgeData* edges, size_t count) {
+  RECORDED(kNothing, {
+    for (size_t i = 0; i < count; ++i) {
+      if (!owns(*graph, from[i]) || !owns(*graph, to[i])) return fault("an edge leaves its graph");
+      const bool joins_kernels = from[i]->type == CU_GRAPH_NODE_TYPE_KERNEL && to[i]->type == CU_GRAPH_NODE_TYPE_KERNEL;
+      if (edges != nullptr && edges[i].type != CU_GRAPH_DEPENDENCY_TYPE_DEFAULT && (!joins_kernels || graph->is_body))
+        return fault("a programmatic edge is not between two kernels of a whole graph");
+      to[i]->has_dependency = true;
+    }
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle* handle, CUgraph graph, CUcontext context, unsigned,
+                                        unsigned flags) {
+  RECORDED(kContext, {
+    if (recording::setting("RECORDING_CONDITIONALS", 1) == 0) return CUDA_ERROR_NOT_SUPPORTED;
+    if (context != recording::current() || flags != 0) return fault("a condition has another context, or a default");
+    const auto& condition = graph->conditions.emplace_back(std::make_shared<CUgraph_st::Condition>());
+    condition->context = context;
+    *handle = reinterpret_cast<std::uintptr_t>(&condition->value);
+    return CUDA_SUCCESS;
+  });
+}
+
+// Only for an IF with one body, which can then gain nothing but kernels.
+CUresult cuGraphAddNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after, const CUgraphEdgeData* edges,
+                        size_t count, CUgraphNodeParams* parameters) {
+  RECORDED(kContext, return add_conditional(node, *graph, {after, count}, edges, *parameters););
 }

@@ -11,7 +11,7 @@
 // A stand-in for the CUDA driver, with two small GPUs. Its memory is the host's, its streams really are asynchronous,
 // and the engine's kernels run on the emulator. It records each call, and can make one fail. Load it with
 // INDWELL_CUDA_DRIVER. RECORDING_MULTIPROCESSORS and RECORDING_SHARED_BYTES change its GPUs, and RECORDING_POISON=1
-// fills new memory with NaNs.
+// fills new memory with NaNs. With RECORDING_CONDITIONALS=0, graphs can have no conditional nodes.
 namespace recording {
 
 constexpr int kGpus = 2;

@@ -27,10 +27,21 @@ struct CUgraphNode_st {
   CUDA_MEMCPY3D copy{};
   /// Returns false to be asked again later.
   std::function<bool()> work;
+  bool has_dependency = false;
 };
 
 struct CUgraph_st {
+  struct Condition {
+    unsigned value = 1;  // a GPU's is undefined until a kernel sets it
+    CUcontext context = nullptr;
+    std::unique_ptr<CUgraph_st> body;
+    CUgraph body_handle = nullptr;
+  };
+
   std::deque<CUgraphNode_st> nodes;
+  std::vector<std::shared_ptr<Condition>> conditions;
+  bool is_body = false;
+  bool instantiated = false;
   bool invalidated = false;
 };
 

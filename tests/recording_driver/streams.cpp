@@ -56,6 +56,19 @@ CUresult invalidate(CUstream_st& stream) {
   return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
 }
 
+const char* find_fault_in_conditions(const CUgraph_st& graph) {
+  const auto is_chain = [](const CUgraph_st& each) {
+    return std::ranges::count(each.nodes, false, &CUgraphNode_st::has_dependency) == 1;
+  };
+  if (graph.is_body) return "a conditional's body was instantiated";
+  for (const auto& condition : graph.conditions) {
+    if (graph.instantiated) return "a graph with a condition was instantiated twice";
+    if (!condition->body) return "a condition has no node";
+    if (!is_chain(graph) || !is_chain(*condition->body)) return "a graph with a condition leaves nodes unordered";
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 namespace recording {
@@ -225,6 +238,8 @@ CUresult cuGraphMemcpyNodeGetParams(CUgraphNode node, CUDA_MEMCPY3D* copy) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
   RECORDED(kContext, {
+    if (const char* const wrong = find_fault_in_conditions(*graph)) return recording::fault(wrong);
+    graph->instantiated = true;
     create(executable, new CUgraphExec_st);
     for (const CUgraphNode_st& node : graph->nodes) (*executable)->work.push_back(node.work);
     return CUDA_SUCCESS;

@@ -194,6 +194,24 @@ class Report:
                     lines.append(f"{peer} {precision}: mean {mean:.2f}, least {min(known):.2f}, of {len(known)}")
         return lines
 
+    def narrowing(self) -> list[str]:
+        """Each fp32 file under precision="fp16": time and error over the fp16 export's, and memory over its own."""
+
+        def over(ours: Result, precision: str, key: str) -> str:
+            theirs = self.best((ours.trial.subject.network.name, precision), ours.trial.exporter, "indwell")
+            a, b = ours.get(key), theirs.get(key) if theirs else None
+            return f"{a / b:.2f}" if a is not None and b else "-"
+
+        lines = []
+        for each in self.results:
+            if narrowing := each.figures.get("narrowing"):
+                name = f"{each.trial.subject.network.name} {each.trial.exporter}"
+                ratios = over(each, "fp16", "warm_ms"), over(each, "fp16", "error"), over(each, "fp32", "held_mib")
+                counts = len(narrowing["fp32_products"]) if narrowing["active"] else "all", narrowing["redone_runs"]
+                lines.append(" ".join(map(str, (name, short(each.get("warm_ms")), *ratios, *counts))))
+        heading = "narrowed: ms, time/fp16's, error/fp16's, memory/fp32's, products left in fp32, runs redone"
+        return [heading, *lines] if lines else []
+
     def summary(self) -> str:
         trials = [result.trial for result in self.results]
         present = {(trial.subject.network.name, trial.precision) for trial in trials}
@@ -204,6 +222,7 @@ class Report:
             legend = "x: their time over ours. new+: ms more at first sight. u: no graph. ~: beside other work."
             lines += [
                 f"Cells: {'/'.join(exporters) or 'no file'}. {legend}",
+                *self.narrowing(),
                 self.table(rows, exporters),
                 *self.means(rows, exporters),
             ]

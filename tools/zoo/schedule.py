@@ -21,8 +21,10 @@ from zoo.workers import Worker, WorkerError
 SIDES = {
     "compile": "zoo.sides.compiled:Compiled",
     "indwell": "zoo.sides.ours:Indwell",
+    "narrowed": "zoo.sides.ours:Narrowed",
     "stock": "zoo.sides.stock:Stock",
 }
+OURS = ("indwell", "narrowed")
 
 
 class Schedule:
@@ -87,7 +89,7 @@ class Schedule:
 
     def variants(self, side: str, subject: Subject) -> list[str]:
         if side != "stock":
-            return [self.options.executor if side == "indwell" else ""]
+            return [self.options.executor if side in OURS else ""]
         if not self.on_gpu or self.options.check or subject.form.decoded_tokens:
             return ["bound"]
         if not any(len(given.dimensions) == 4 for given in subject.form.inputs):
@@ -103,6 +105,7 @@ class Schedule:
             for exporter in ([""] if side == "compile" else self.options.exporters)
             for subject in self.subjects
             for precision in self.options.precisions
+            if side != "narrowed" or precision == "fp32"
             for variant in self.variants(side, subject)
         ]
 
@@ -121,7 +124,7 @@ class Schedule:
         return Worker(forked=False, deadline=self.deadline, environment=environment)
 
     def ask(self, worker: Worker, result: Result, method: str, *arguments: Any) -> None:
-        limit = self.options.timeout if result.trial.side == "indwell" else self.options.build_timeout
+        limit = self.options.timeout if result.trial.side in OURS else self.options.build_timeout
         result.merge(worker.call(method, *arguments, limit=limit) or {})
 
     def loads_alone(self, trial: Trial) -> bool:

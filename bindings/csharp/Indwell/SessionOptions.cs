@@ -4,6 +4,7 @@ public enum Optimization { All, None, Basic, Extended }
 public enum ConvSearch { Heuristic, Exhaustive, Fallback }
 public enum Graphs { Auto, Off, Required, WarmUpOnly }
 public enum Executor { Auto, Engine, OnnxRuntime }
+public enum Precision { Model, Fp16 }
 public enum LogLevel { Verbose = INDWELL_LOG_VERBOSE, Info, Warning, Error }
 
 /// <summary>See indwell_session_options. A switch that is left null takes its default.</summary>
@@ -31,6 +32,7 @@ public sealed unsafe record SessionOptions
     public Executor Executor { get; init; }
     /// <summary>The paths of libraries of custom operators, written for ONNX Runtime.</summary>
     public IReadOnlyList<string> OperatorLibraries { get; init; } = [];
+    public Precision Precision { get; init; }
 
     /// <summary>If loading fails, the caller frees <c>log_user_data</c>.</summary>
     internal indwell_session_options ToNative(CallScope call) => new()
@@ -57,6 +59,7 @@ public sealed unsafe record SessionOptions
         executor = (int)Executor,
         operator_libraries = (byte**)call.Pin(OperatorLibraries.Select(path => (nint)call.Utf8(path)).ToArray()),
         operator_library_count = (ulong)OperatorLibraries.Count,
+        precision = (int)Precision,
         log_level = (int)LogLevel,
         log = Log is null ? null : &OnLog,
         log_release = Log is null ? null : &OnLogRelease,

@@ -45,6 +45,11 @@ session.Run([], state: sum);
 Expect(session.Run([], state: sum)["y"].ToArray<float>()[0] == 3);
 sum.Reset();
 Expect(session.Run([], state: sum)["y"].ToArray<float>()[0] == 2);
+using var twin = sum.Copy();
+float[] before = twin.Read<float>("x", out long[] stateShape);
+twin.Reorder(0, [3, 2, 1, 0]);
+twin.Truncate(0, stateShape[0], ["x"]);
+Expect(twin.Read<float>("x", out _).SequenceEqual(Enumerable.Reverse(before)) && sum.Read<float>("x", out _).SequenceEqual(before));
 
 // Values.
 var words = device.Load(Path.Combine(args[0], "value_strings.onnx")).Run([("x", Value.Of(["é\0", ""], [2]))]);
@@ -66,6 +71,8 @@ Expect(Throws<IndwellException>(() => device.Load(addOne, new() { PluginLibrary 
 Expect(Throws<IndwellException>(() => device.Load(addOne, new() { OperatorLibraries = ["absent-operators.so"] })).Message.Contains("absent-operators.so"));
 Expect((int)Executor.OnnxRuntime == Native.INDWELL_EXECUTOR_ONNXRUNTIME);
 Expect(Throws<IndwellException>(() => device.Load(addOne, new() { Executor = (Executor)9 })).Message.Contains("executor"));
+Expect((int)Precision.Fp16 == Native.INDWELL_PRECISION_FP16);
+Expect(device.Load(addOne, new() { Precision = Precision.Fp16 }).Describe().Contains("\"requested\": \"fp16\""));
 var unprofiled = device.Load(addOne, new() { Executor = Executor.OnnxRuntime });
 Expect(Throws<IndwellException>(() => unprofiled.Profile(null, [("x", x)])).Code == Native.INDWELL_ERROR_UNSUPPORTED);
 Throws<ArgumentException>(() => device.Load(addOne + "\0.txt"));

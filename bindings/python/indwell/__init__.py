@@ -1,7 +1,7 @@
 """Runs ONNX models inside applications that own the GPU."""
 
 from indwell import _core
-from indwell._core import Event, Report, State
+from indwell._core import Event, Report
 from indwell._detections import Detections, detect
 from indwell._device import Device, Stream
 from indwell._errors import Error
@@ -21,6 +21,7 @@ from indwell._images import (
 from indwell._libraries import configure, diagnose
 from indwell._reductions import Ranking, argmax, threshold, top_k
 from indwell._session import Outputs, Port, Session
+from indwell._state import State
 from indwell._tensor import Tensor
 from indwell._tiles import Tiler, TilerInfo
 from indwell.compat import InferenceSession

@@ -19,6 +19,13 @@ def choice(name: str, value: str, choices: Any) -> int:
     return get_args(choices).index(value)
 
 
+def checked_name(name: str) -> str:
+    """The C interface would read an empty name as "by position", and stop at a null character."""
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise ValueError(f"{name!r} cannot name an input or output")
+    return name
+
+
 def is_foreign_gpu_array(given: Any) -> bool:
     if isinstance(given, np.ndarray | Tensor):
         return False

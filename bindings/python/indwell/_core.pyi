@@ -83,6 +83,7 @@ class SessionOptions:
     conv_search: int
     graphs: int
     executor: int
+    precision: int
     log_level: int
     tf32: bool | None
     conv_max_workspace: bool | None
@@ -117,7 +118,12 @@ class Port:
     dimension_names: list[str]
 
 class State:
+    def __init__(self, same: State, /) -> None: ...
     def reset(self) -> None: ...
+    def _read(self, stream: Stream | None, input: str, /) -> Tensor: ...
+    def _copy(self, stream: Stream | None, /) -> State: ...
+    def _truncate(self, stream: Stream | None, axis: int, length: int, inputs: Sequence[str], /) -> None: ...
+    def _reorder(self, stream: Stream | None, axis: int, indices: Sequence[int], inputs: Sequence[str], /) -> None: ...
 
 class Session:
     @staticmethod

@@ -10,8 +10,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from indwell import _arrays, _core
-from indwell._binding import Binding, choice
+from indwell._binding import Binding, checked_name, choice
 from indwell._device import Device, shared_device
+from indwell._state import State
 from indwell._tensor import Tensor
 
 # In the order of the C interface's numbers.
@@ -20,6 +21,7 @@ Optimization = Literal["all", "none", "basic", "extended"]
 ConvSearch = Literal["heuristic", "exhaustive", "fallback"]
 Graphs = Literal["auto", "off", "required", "warm_up_only"]
 Executor = Literal["auto", "engine", "onnxruntime"]
+Precision = Literal["model", "fp16"]
 LogLevel = Literal["verbose", "info", "warning", "error"]  # from 1
 
 _LOG = logging.getLogger("indwell")
@@ -54,13 +56,6 @@ def _logger_level() -> int:
     return min((number for number, level in _LEVELS.items() if _LOG.isEnabledFor(level)), default=4)
 
 
-def _checked(name: str) -> str:
-    """The C interface would read an empty name as "by position", and stop at a null character."""
-    if not isinstance(name, str) or not name or "\0" in name:
-        raise ValueError(f"{name!r} cannot name an input or output")
-    return name
-
-
 class Session:
     """A model, from a path or from bytes. Any thread may run it. Messages go to the logger "indwell".
 
@@ -91,6 +86,7 @@ class Session:
         executor: Executor = "auto",
         log_level: LogLevel | None = None,
         operator_libraries: Iterable[str | os.PathLike[str]] = (),
+        precision: Precision = "model",
     ) -> None:
         options = _core.SessionOptions()
         options.intra_op_threads, options.inter_op_threads = intra_op_threads, inter_op_threads
@@ -112,6 +108,7 @@ class Session:
         ):
             options.add_operator_library(os.fspath(library))
         options.executor = choice("executor", executor, Executor)
+        options.precision = choice("precision", precision, Precision)
         options.log_level = _logger_level() if log_level is None else choice("log_level", log_level, LogLevel) + 1
 
         source = model if isinstance(model, bytes) else os.fsencode(model)
@@ -130,7 +127,7 @@ class Session:
         outputs: Iterable[str] | Mapping[str, Any] | None = None,
         *,
         stream: Any = None,
-        state: _core.State | None = None,
+        state: State | None = None,
     ) -> Outputs:
         """Run the model. `outputs` names those wanted, or maps each to the array to write it in, or to None.
 
@@ -148,9 +145,9 @@ class Session:
             raise ValueError("no output is asked for")
         binding = Binding(self.device, stream, [*inputs.values(), *targets.values()])
         sources = [
-            (_checked(name), binding.input(name, given, self._input_ports.get(name))) for name, given in inputs.items()
+            (checked_name(name), binding.input(name, given, self._input_ports.get(name))) for name, given in inputs.items()
         ]
-        places = [(_checked(name), binding.output(name, given)) for name, given in targets.items()]
+        places = [(checked_name(name), binding.output(name, given)) for name, given in targets.items()]
         try:
             made, report = self._handle.run(
                 binding.stream._handle if binding.stream else None, sources, places, state, False
@@ -174,7 +171,7 @@ class Session:
         *,
         values: Mapping[str, Any] | None = None,
         stream: Any = None,
-        state: _core.State | None = None,
+        state: State | None = None,
     ) -> _core.Report:
         """Plan and capture for inputs of these shapes, ahead of their first run.
 
@@ -192,7 +189,7 @@ class Session:
         *,
         values: Mapping[str, Any] | None = None,
         stream: Any = None,
-        state: _core.State | None = None,
+        state: State | None = None,
     ) -> dict[str, Any]:
         """Time each kernel of a run, with arguments as for `warm_up`. Only the engine profiles."""
         binding, sources = self._rehearsal(shapes or {}, values or {}, stream)
@@ -203,7 +200,7 @@ class Session:
         finally:
             self._forward_log()
 
-    def create_state(self, feedback: Mapping[str, str], initial: Mapping[str, Any] | None = None) -> _core.State:
+    def create_state(self, feedback: Mapping[str, str], initial: Mapping[str, Any] | None = None) -> State:
         """Feed outputs (the keys) to inputs of the next run. Name the state in each run, and leave those inputs out.
 
         `initial` holds host arrays by input name. The rest start as zeros.
@@ -214,9 +211,8 @@ class Session:
                 raise ValueError(f"{name!r} has an initial value, but is not an input that is fed back")
             array = _arrays.as_array(given, self._input_ports[name].type)
             starts[name] = Tensor.from_numpy(self.device, array)._handle
-        return self._handle.create_state(
-            [(_checked(output), _checked(name), starts.get(name)) for output, name in feedback.items()]
-        )
+        feedbacks = [(checked_name(output), checked_name(name), starts.get(name)) for output, name in feedback.items()]
+        return State(self._handle.create_state(feedbacks), self.device)
 
     def describe(self) -> dict[str, Any]:
         """The producer, the metadata, the nodes left on the CPU, and whether runs can replay."""
@@ -231,9 +227,9 @@ class Session:
         """The inputs of a run that writes no output. The binding keeps their memory alive."""
         binding = Binding(self.device, stream, list(values.values()))
         ports = self._input_ports
-        sources = [(_checked(name), binding.input(name, given, ports.get(name))) for name, given in values.items()]
+        sources = [(checked_name(name), binding.input(name, given, ports.get(name))) for name, given in values.items()]
         for name, shape in shapes.items():
-            sources.append((_checked(name), _core.Tensor.blank(ports[name].type if name in ports else 1, shape)))
+            sources.append((checked_name(name), _core.Tensor.blank(ports[name].type if name in ports else 1, shape)))
         return binding, sources
 
     def _forward_log(self) -> None:

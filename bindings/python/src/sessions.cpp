@@ -10,9 +10,11 @@ namespace {
 
 using indwell::Report;
 using indwell::SessionOptions;
+using indwell::State;
 using indwell::Stream;
 using indwell::Tensor;
 
+using Queue = std::optional<Stream>;
 using Item = std::variant<Tensor, indwell::Value>;
 using Inputs = std::vector<std::pair<std::string, Item>>;
 using Outputs = std::vector<std::pair<std::string, std::optional<Tensor>>>;
@@ -78,6 +80,15 @@ indwell::State create_state(const Session& self,
   return self.session.create_state(feedbacks);
 }
 
+void truncate_state(const State& self, const Queue& on, int axis, std::int64_t length, const std::vector<std::string>& inputs) {
+  self.truncate(axis, length, inputs, on.value_or(Stream()));
+}
+
+void reorder_state(const State& self, const Queue& on, int axis, const std::vector<std::int64_t>& indices,
+             const std::vector<std::string>& inputs) {
+  self.reorder(axis, indices, inputs, on.value_or(Stream()));
+}
+
 }  // namespace
 
 void bind_sessions(nb::module_& module) {
@@ -109,6 +120,7 @@ void bind_sessions(nb::module_& module) {
   bind_choice(options, "conv_search", &SessionOptions::conv_search);
   bind_choice(options, "graphs", &SessionOptions::graphs);
   bind_choice(options, "executor", &SessionOptions::executor);
+  bind_choice(options, "precision", &SessionOptions::precision);
   bind_choice(options, "log_level", &SessionOptions::log_level);
 
   nb::class_<Report>(module, "Report")
@@ -130,7 +142,17 @@ void bind_sessions(nb::module_& module) {
       .def_ro("shape", &indwell::Port::shape)
       .def_ro("dimension_names", &indwell::Port::dimension_names);
 
-  nb::class_<indwell::State>(module, "State").def("reset", &indwell::State::reset, Unlocked());
+  nb::class_<indwell::State>(module, "State")
+      .def(nb::init<const indwell::State&>())
+      .def("reset", &indwell::State::reset, Unlocked())
+      .def(
+          "_read", [](const State& self, const Queue& on, const std::string& input) { return self.read(input, on.value_or(Stream())); },
+          nb::arg().none(), nb::arg(), Unlocked())
+      .def(
+          "_copy", [](const State& self, const Queue& on) { return self.copy(on.value_or(Stream())); }, nb::arg().none(),
+          Unlocked())
+      .def("_truncate", truncate_state, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Unlocked())
+      .def("_reorder", reorder_state, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Unlocked());
 
   nb::class_<Session>(module, "Session")
       .def_static("load", load)

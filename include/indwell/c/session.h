@@ -46,6 +46,14 @@ enum {
   INDWELL_EXECUTOR_ONNXRUNTIME = 2
 };
 
+typedef int32_t indwell_precision;
+enum {
+  INDWELL_PRECISION_MODEL = 0,
+  /* The engine runs an fp32 model's products in fp16. Inputs and outputs keep their types. A run in which a value
+   * overflows is redone in fp32, in stream order. indwell_session_describe says what was left in fp32. */
+  INDWELL_PRECISION_FP16 = 1
+};
+
 typedef int32_t indwell_log_level;
 enum {
   INDWELL_LOG_DEFAULT = 0, /* warnings and errors */
@@ -95,6 +103,8 @@ typedef struct indwell_session_options {
   /* The paths of libraries of custom operators, written for ONNX Runtime, which runs their nodes. */
   const char* const* operator_libraries;
   uint64_t operator_library_count;
+  indwell_precision precision;
+  int32_t reserved3; /* must be 0 */
 } indwell_session_options;
 
 /* Loads an .onnx or .ort file. Blocks, and may wait for work already queued on the GPU. */

@@ -31,6 +31,25 @@ INDWELL_API void indwell_state_release(indwell_state* state);
 /* The next run starts from the initial values. Runs already queued are not affected. */
 INDWELL_API void indwell_state_reset(indwell_state* state);
 
+/* The calls below follow the state's earlier runs, on any stream. They only queue their work, or block if `stream` is
+ * NULL. One that fails leaves the state as it was. */
+
+/* Fills in `tensor` with a copy of what the next run would give that input. Release its `buffer`. */
+INDWELL_API indwell_error* indwell_state_read(indwell_state* state, indwell_stream* stream, const char* input,
+                                              indwell_tensor* tensor);
+/* A state that goes on from the same values, on its own. A reset takes it to the same initial ones. */
+INDWELL_API indwell_error* indwell_state_copy(indwell_state* state, indwell_stream* stream, indwell_state** copy);
+/* Keeps the first `length` places along an axis of the named inputs, or of all if `input_count` is 0. A negative axis
+ * counts from the end. */
+INDWELL_API indwell_error* indwell_state_truncate(indwell_state* state, indwell_stream* stream,
+                                                  const char* const* inputs, uint64_t input_count, int32_t axis,
+                                                  int64_t length);
+/* The same, but keeps the places at `indices`, in that order, as a beam search does. They are in host memory, and may
+ * repeat, or be more or fewer than the axis has. */
+INDWELL_API indwell_error* indwell_state_reorder(indwell_state* state, indwell_stream* stream,
+                                                 const char* const* inputs, uint64_t input_count, int32_t axis,
+                                                 const int64_t* indices, uint64_t index_count);
+
 #ifdef __cplusplus
 }
 #endif

@@ -43,6 +43,8 @@ enum class Executor : std::int32_t {
   kOnnxRuntime = INDWELL_EXECUTOR_ONNXRUNTIME
 };
 
+enum class Precision : std::int32_t { kModel = INDWELL_PRECISION_MODEL, kFp16 = INDWELL_PRECISION_FP16 };
+
 enum class LogLevel : std::int32_t {
   kVerbose = INDWELL_LOG_VERBOSE,
   kInfo = INDWELL_LOG_INFO,
@@ -73,6 +75,7 @@ struct SessionOptions {
   std::string plugin_name{};
   Executor executor = Executor::kAuto;
   std::vector<std::filesystem::path> operator_libraries{};
+  Precision precision = Precision::kModel;
 };
 
 /// An input or output as the model declares it.
@@ -226,6 +229,7 @@ Session load_with(const SessionOptions& options, const Load& load) {
   native.plugin_library = null_if_empty(plugin_library);
   native.plugin_name = null_if_empty(options.plugin_name);
   native.executor = static_cast<indwell_executor>(options.executor);
+  native.precision = static_cast<indwell_precision>(options.precision);
   native.operator_libraries = operator_library_texts.data();
   native.operator_library_count = operator_library_texts.size();
 

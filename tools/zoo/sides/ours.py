@@ -14,6 +14,8 @@ FOREIGN_LIBRARY = re.compile(r"/lib(onnxruntime|cublas|cudnn|cudart|nvrtc|torch)
 
 
 class Indwell(OnnxSide):
+    precision = "model"
+
     def __init__(self, trial: Trial) -> None:
         super().__init__(trial)
         self.device = indwell.Device(trial.device)
@@ -21,6 +23,8 @@ class Indwell(OnnxSide):
 
     def open_model(self) -> None:
         options: dict[str, Any] = {} if self.trial.variant == "auto" else {"executor": self.trial.variant}
+        if self.precision != "model":
+            options["precision"] = self.precision
         self.session = indwell.Session(self.trial.model_file, self.device, **options)
 
     def describe(self) -> Figures:
@@ -30,6 +34,10 @@ class Indwell(OnnxSide):
             "steps": (description.get("engine") or {}).get("steps"),
             "foreign_libraries": sorted(set(FOREIGN_LIBRARY.findall(Path("/proc/self/maps").read_text()))),
         }
+
+    def warm_up(self) -> Figures:
+        figures, held = super().warm_up(), self.session.stats()["by_purpose"]
+        return {**figures, "held_mib": (held["weights"] + held["scratch"]) / 2**20}
 
     def allocate(self, like: NDArray[Any]) -> indwell.Tensor:
         return indwell.Tensor.empty(self.device, like.shape, like.dtype)
@@ -62,3 +70,12 @@ class Indwell(OnnxSide):
                 run()
 
         return decode
+
+
+class Narrowed(Indwell):
+    """The fp32 file, on halves."""
+
+    precision = "fp16"
+
+    def warm_up(self) -> Figures:
+        return {**super().warm_up(), "narrowing": self.session.describe()["precision"]}
