@@ -112,7 +112,8 @@ void print_precision(const Json& precision) {
   if (precision.at("requested") == "model") return;
   fmt::print("precision: {}\n", precision.at("active") ? "fp16" : text_of(precision.at("reason")));
   for (const Json& each : precision.at("fp32_products"))
-    fmt::print("  {} '{}' is left in fp32: {}\n", text_of(each.at("op")), text_of(each.at("node")), text_of(each.at("reason")));
+    fmt::print("  {} '{}' is left in fp32: {}\n", text_of(each.at("op")), text_of(each.at("node")),
+               text_of(each.at("reason")));
 }
 
 }  // namespace

@@ -65,7 +65,9 @@ def fit(trials: Trials, bounds: NDArray[np.intp], costs: Floats) -> Floats:
     weights = (trials.spread(trials.best()) / trials.microseconds) ** 2
 
     def within_products(values: Floats) -> Floats:
-        means = np.add.reduceat(values * weights[:, None], trials.starts) / np.add.reduceat(weights, trials.starts)[:, None]
+        means = (
+            np.add.reduceat(values * weights[:, None], trials.starts) / np.add.reduceat(weights, trials.starts)[:, None]
+        )
         return np.asarray((values - 0.6 * trials.spread(means)) * weights[:, None])
 
     def errors(tried: Floats) -> Floats:
@@ -80,7 +82,9 @@ def fit(trials: Trials, bounds: NDArray[np.intp], costs: Floats) -> Floats:
 
 def regret(trials: Trials, times: Floats) -> float:
     """The geometric mean of the chosen tiling's time over the best one's."""
-    chosen = [start + np.argmin(each) for start, each in zip(trials.starts, np.split(times, trials.starts[1:]), strict=True)]
+    chosen = [
+        start + np.argmin(each) for start, each in zip(trials.starts, np.split(times, trials.starts[1:]), strict=True)
+    ]
     return float(np.exp(np.log(trials.microseconds[chosen] / trials.best()).mean()))
 
 

@@ -110,7 +110,8 @@ inline bool can_read_as(DXGI_FORMAT format, TextureFormat wanted) {
   if (format == DXGI_FORMAT_R16_TYPELESS) return wanted == TextureFormat::kR16 || wanted == TextureFormat::kR16f;
   if (format == DXGI_FORMAT_R16G16_TYPELESS) return wanted == TextureFormat::kRg16;
   if (format == DXGI_FORMAT_R32_TYPELESS) return wanted == TextureFormat::kR32f;
-  if (format == DXGI_FORMAT_R16G16B16A16_TYPELESS) return wanted == TextureFormat::kRgba16 || wanted == TextureFormat::kRgba16f;
+  if (format == DXGI_FORMAT_R16G16B16A16_TYPELESS)
+    return wanted == TextureFormat::kRgba16 || wanted == TextureFormat::kRgba16f;
   if (format == DXGI_FORMAT_R32G32B32A32_TYPELESS) return wanted == TextureFormat::kRgba32f;
   return wanted == to_texture_format(format);
 }
@@ -149,8 +150,8 @@ inline Texture import_texture(const Device& device, ID3D12Resource* resource, Te
   }
   return indwell::import_texture(
       device, {exported.handle(), detail::allocation_size(resource)},
-      {static_cast<std::uint32_t>(description.Width), description.Height, format,
-       Tiling::kOptimal, 0, description.MipLevels, (description.Flags & D3D12_RESOURCE_FLAG_ALLOW_RENDER_TARGET) != 0});
+      {static_cast<std::uint32_t>(description.Width), description.Height, format, Tiling::kOptimal, 0,
+       description.MipLevels, (description.Flags & D3D12_RESOURCE_FLAG_ALLOW_RENDER_TARGET) != 0});
 }
 
 /// A committed texture, in its own format.

@@ -71,14 +71,17 @@ Json to_object(const Coverage& coverage) {
 
 Json to_object(const std::vector<PrecisionNote>& notes) {
   Json list = Json::array();
-  for (const PrecisionNote& each : notes) list.push_back({{"node", each.node}, {"op", each.op}, {"reason", each.reason}});
+  for (const PrecisionNote& each : notes)
+    list.push_back({{"node", each.node}, {"op", each.op}, {"reason", each.reason}});
   return list;
 }
 
 Json to_object(const PrecisionReport& precision) {
   return {{"requested", precision.requested ? "fp16" : "model"},
           {"active", precision.active},
-          {"reason", precision.why_inactive.empty() ? "" : "the whole model is left in its own types, fp32 included: " + precision.why_inactive},
+          {"reason", precision.why_inactive.empty()
+                         ? ""
+                         : "the whole model is left in its own types, fp32 included: " + precision.why_inactive},
           {"fp32_products", to_object(precision.wide_products)},
           {"redone_runs", precision.redone_runs},
           {"overflowed", to_object(precision.overflowed)},

@@ -143,7 +143,8 @@ Context::Context(CUctx_st* native, int index, bool primary) : native_(native), i
   scope.check();
   std::size_t limit = 0;
   const CUresult asked = driver().cuCtxGetLimit(&limit, CU_LIMIT_CIG_ENABLED);
-  if (asked == CUDA_ERROR_UNSUPPORTED_LIMIT || asked == CUDA_ERROR_INVALID_VALUE || asked == CUDA_ERROR_NOT_SUPPORTED) return;
+  if (asked == CUDA_ERROR_UNSUPPORTED_LIMIT || asked == CUDA_ERROR_INVALID_VALUE || asked == CUDA_ERROR_NOT_SUPPORTED)
+    return;
   check(asked, "ask whether the context shares a graphics queue");
   if (limit == 0) return;
   check(driver().cuCtxGetLimit(&limit, CU_LIMIT_SHMEM_SIZE), "read the context's cap on shared memory");

@@ -86,7 +86,8 @@ class VirtualExtent final : public Extent {
 
   ~VirtualExtent() override {
     try {
-      free_when_safe(context_, [base = base_, capacity = capacity_, pieces = pieces_] { free(base, capacity, pieces); });
+      free_when_safe(context_,
+                     [base = base_, capacity = capacity_, pieces = pieces_] { free(base, capacity, pieces); });
     } catch (const std::bad_alloc&) {
       const ContextScope scope(context_.get());
       free(base_, capacity_, pieces_);

@@ -52,12 +52,16 @@ u32 partial_bytes(u32 head, u32 threads) {
 double estimate(const AttentionArguments& a, const Division& d, double heads, u32 row_bytes, const Limits& gpu) {
   const double blocks = heads * divide_up(a.queries.rows, d.team_threads / 2) * d.splits;
   const double turns = std::ceil(blocks / gpu.multiprocessors);
-  const u32 together = std::min((row_bytes == 128 && a.queries.type == Type::kHalf ? 384 : row_bytes / bytes_of(a.queries.type) <= 64 ? 512 : 256) / (d.teams * d.team_threads),
+  const u32 together = std::min((row_bytes == 128 && a.queries.type == Type::kHalf ? 384
+                                 : row_bytes / bytes_of(a.queries.type) <= 64      ? 512
+                                                                                   : 256) /
+                                    (d.teams * d.team_threads),
                                 gpu.shared_memory_cap / (d.teams * d.team_bytes));
   const double warps = std::min(d.team_threads / 32, divide_up(a.queries.rows, 16U));
   const double latency = std::ceil(turns / together) * (1.5 + d.tiles * (0.8 + 16.0 / d.team_threads));
   const double work = turns * d.teams * (d.tiles + 0.5) * (0.12 * warps + 0.15);
-  return std::hypot(latency, work) + (d.teams > 1 ? 0.2 + 0.05 * d.teams : 0) + (d.splits > 1 ? 1.5 + 0.4 * d.splits : 0);
+  return std::hypot(latency, work) + (d.teams > 1 ? 0.2 + 0.05 * d.teams : 0) +
+         (d.splits > 1 ? 1.5 + 0.4 * d.splits : 0);
 }
 
 Division divide_work(const AttentionArguments& a, double heads, u32 head, Type type, const Limits& gpu) {
@@ -71,7 +75,8 @@ Division divide_work(const AttentionArguments& a, double heads, u32 head, Type t
       for (d.splits = 1; d.splits <= 16; d.splits *= 2) {
         d.tiles = divide_up(tiles, d.teams * d.splits);
         const u32 rows = 2 * keys + std::max(d.tiles > 1 ? 2 * keys : 0, d.team_threads / 2);
-        d.team_bytes = std::max(rows * (row_bytes + kChunkBytes), d.teams > 1 ? partial_bytes(head, d.team_threads) : 0);
+        d.team_bytes =
+            std::max(rows * (row_bytes + kChunkBytes), d.teams > 1 ? partial_bytes(head, d.team_threads) : 0);
         if (d.teams * d.team_bytes > gpu.shared_memory_cap || (d.splits - 1) * d.teams * d.tiles >= tiles) continue;
         const double time = estimate(a, d, heads, row_bytes, gpu);
         if (time < least) best = d;

@@ -33,8 +33,8 @@ struct Tile {
     const bool mixes_phases = a.phases > 1 && a.group_outputs.value % t.columns != 0 && t.method != Method::kNarrow;
     const double turns = mixes_phases ? 2.0 + divide_up(t.columns, std::max(a.group_outputs.value, 16U)) : 1;
     const bool ends = a.ending.output.data != nullptr && t.method != Method::kNarrow;
-    const double count = ends ? 0.3 * a.epilogue.actions + (a.ending.activation.gated ? 0.5 : 0)
-                              : turns * (a.epilogue.actions + 1);
+    const double count =
+        ends ? 0.3 * a.epilogue.actions + (a.ending.activation.gated ? 0.5 : 0) : turns * (a.epilogue.actions + 1);
     actions = t.splits > 1 ? 0 : columns * count;
   }
 

@@ -20,7 +20,8 @@
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace iw::cuda::kernels {
-extern const KernelImage attention, conv, gemm, index, norm, pointwise, quantised, recurrent, reduce, resample, resident;
+extern const KernelImage attention, conv, gemm, index, norm, pointwise, quantised, recurrent, reduce, resample,
+    resident;
 }
 
 namespace iw::engine {

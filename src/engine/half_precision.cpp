@@ -69,7 +69,8 @@ HalfPrecision::Twin HalfPrecision::make_twin(const std::shared_ptr<const Program
       if (overflowed.empty()) {
         launcher_.preload(*narrow);
         return {wide, narrow,
-                std::make_shared<OverflowWatch>(narrow, wide, memory_, last_use_, redone_.as<u32>(), stream), revision_};
+                std::make_shared<OverflowWatch>(narrow, wide, memory_, last_use_, redone_.as<u32>(), stream),
+                revision_};
       }
       bool learnt = false;
       for (const Step* step : overflowed) learnt = add_nodes(ranges_.wide_nodes, *narrow, *step) || learnt;

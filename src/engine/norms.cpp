@@ -82,7 +82,8 @@ void emit_groups(Emitter& emitter) {
   a.rows = std::min({kBlockThreads / a.lanes.value, a.pixels, 64U});
   const u32 slabs = divide_up(a.channels / 4, a.lanes.value);
   const auto divide = [&](u32 least_each) {
-    const u32 room = std::max(3 * emitter.limits().multiprocessors / counted(static_cast<double>(x.dims[0]) * slabs), 1U);
+    const u32 room =
+        std::max(3 * emitter.limits().multiprocessors / counted(static_cast<double>(x.dims[0]) * slabs), 1U);
     a.part_pixels = std::max(divide_up(a.pixels, room), least_each * a.rows);
     a.parts = divisor(divide_up(a.pixels, a.part_pixels));
     return cuda::LaunchShape{{counted(static_cast<double>(x.dims[0]) * a.parts.value), slabs},

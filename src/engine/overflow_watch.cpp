@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "cuda/stream.hpp"
-#include "engine/lowering.hpp"
 #include "engine/emitter.hpp"
+#include "engine/lowering.hpp"
 #include "kernels/overflow/list.hpp"
 #include "passes/magnitudes.hpp"
 
@@ -93,8 +93,9 @@ void OverflowWatch::plan_redo(Execution& wide, Plan& plan) const {
   }
   for (const Fetch& fetch : wide.run.fetches)
     measure(wide, plan, whole_buffer(wide, wide_->outputs[fetch.port].buffer), nullptr, &run_words()->nonfinite);
-  add_launch(wide, plan, Kernel::publish_overflow, blocks_for(1),
-             kernels::PublishArguments{run_words(), device_words(), host_words(), static_cast<u32>(word_count()), redone_});
+  add_launch(
+      wide, plan, Kernel::publish_overflow, blocks_for(1),
+      kernels::PublishArguments{run_words(), device_words(), host_words(), static_cast<u32>(word_count()), redone_});
 }
 
 Findings OverflowWatch::findings() const {

@@ -124,7 +124,8 @@ void launch_map(Emitter& emitter, const Tensors& tensors, const Vectors& v, u32 
     }
     if (leaping >= 0)
       operand.leap = operand.strides[leaping] * static_cast<int>(a.sizes[leaping].value) * (leaping == 0 ? 4 : 1);
-    if (i > 0 && i - 1 != a.machine.program[0].operand && is_worth_prefetching(x)) a.machine.prefetched |= 1U << (i - 1);
+    if (i > 0 && i - 1 != a.machine.program[0].operand && is_worth_prefetching(x))
+      a.machine.prefetched |= 1U << (i - 1);
     const bool is_padded = x.padded >= 0 && x.padded == tensors.all[0].padded;
     operand.spacing = spacing_of(x.data, x.type, operand.step, others, is_padded || v.length % 4 == 0);
   }
@@ -147,7 +148,8 @@ bool try_fast_map(Emitter& emitter, const Tensors& tensors) {
 }
 
 void evaluate(Emitter& emitter, const Tensors& tensors, const std::vector<Term>& terms) {
-  EvaluateArguments a{.sources = tensors.count - 1, .overflow = emitter.overflow_word(), .space = tensors.work(-1).finish()};
+  EvaluateArguments a{
+      .sources = tensors.count - 1, .overflow = emitter.overflow_word(), .space = tensors.work(-1).finish()};
   for (int i = 0; i < tensors.count; ++i) {
     a.data[i] = tensors.all[i].data;
     a.types[i] = tensors.all[i].type;

@@ -53,8 +53,9 @@ void Profile::add(const Plan& plan, const Program& program, Planner& planner) {
     step.for_each_read([&](const Access& x) {
       entry.bytes += gathers ? std::min(bytes_in(y), bytes_in(planner.tensor(x))) : bytes_in(planner.tensor(x));
     });
-    const double operations = operations_per_clock(limits.compute_capability, math_of(launch.module->names[launch.kernel])) *
-                              limits.multiprocessors * rates.clocks_per_microsecond;
+    const double operations =
+        operations_per_clock(limits.compute_capability, math_of(launch.module->names[launch.kernel])) *
+        limits.multiprocessors * rates.clocks_per_microsecond;
     entry.floor = std::max({kLaunchMicroseconds, launch.flops / std::max(operations, 1.0),
                             entry.bytes / std::max(rates.bytes_per_microsecond, 1.0)});
     entry.microseconds = time(plan, {&launch, 1}, kRepeats);
@@ -102,15 +103,18 @@ std::string Profile::json(std::span<const Peak> peaks) const {
     auto& listed = all["sweeps"].emplace_back(nlohmann::ordered_json{{"problem", problem}})["trials"];
     for (const auto& [candidate, microseconds] : trials) {
       const Tiling& t = candidate.tiling;
-      listed.push_back({{"tiling", {static_cast<u32>(t.method), t.rows, t.columns, t.stages, t.splits, t.teams, t.spreads ? 1 : 0}},
-                        {"microseconds", microseconds},
-                        {"terms", std::map(candidate.terms.begin(), candidate.terms.end())}});
+      listed.push_back(
+          {{"tiling", {static_cast<u32>(t.method), t.rows, t.columns, t.stages, t.splits, t.teams, t.spreads ? 1 : 0}},
+           {"microseconds", microseconds},
+           {"terms", std::map(candidate.terms.begin(), candidate.terms.end())}});
     }
   }
   for (const Peak& peak : peaks) {
     const auto [nodes, operators] = names_of(peak.origins);
-    all["peaks"].push_back(
-        {{"nodes", nodes}, {"operators", operators}, {"peak", peak.value}, {"type", peak.is_narrowed ? "fp16" : "fp32"}});
+    all["peaks"].push_back({{"nodes", nodes},
+                            {"operators", operators},
+                            {"peak", peak.value},
+                            {"type", peak.is_narrowed ? "fp16" : "fp32"}});
   }
   return all.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
 }

@@ -26,15 +26,14 @@ void emit_image(Emitter& emitter) {
   // A thread finds its taps once, for as many vectors as leave the GPU enough threads.
   const i64 each = std::clamp<i64>(y.count() / (i64{emitter.limits().multiprocessors} * 8192), 2, 8);
   const i64 lanes = divide_up(channels / 4, each / 2 * 2);
-  const ResizeImageArguments a{
-      x.data,
-      pitch_in(x),
-      op.filter,
-      ruler_of(emitter, op.stretches[0], x.dims[1], y.dims[1]),
-      ruler_of(emitter, op.stretches[1], x.dims[2], y.dims[2]),
-      walk_over(y.dims[0], y.dims[1], y.dims[2], 4 * lanes, y.strides[3] > 1 ? 1 : lanes, 1),
-      static_cast<u32>(channels),
-      emitter.epilogue()};
+  const ResizeImageArguments a{x.data,
+                               pitch_in(x),
+                               op.filter,
+                               ruler_of(emitter, op.stretches[0], x.dims[1], y.dims[1]),
+                               ruler_of(emitter, op.stretches[1], x.dims[2], y.dims[2]),
+                               walk_over(y.dims[0], y.dims[1], y.dims[2], 4 * lanes, y.strides[3] > 1 ? 1 : lanes, 1),
+                               static_cast<u32>(channels),
+                               emitter.epilogue()};
   emitter.launch(kModule, for_type(Kernel::resize_image_f32, x.type), blocks_for(a.walk.items), a);
 }
 

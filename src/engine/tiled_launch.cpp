@@ -76,7 +76,9 @@ std::optional<Ending> ending_of(const GemmArguments& a, Type type) {
     const i64 pitch = e.width > 1 ? x.strides[2] : e.height > 1 ? x.strides[1] : x.strides[0];
     const bool even = (e.height == 1 || x.strides[1] == pitch * e.width) &&
                       (images == 1 || x.strides[0] == pitch * e.width * e.height);
-    return x.type == type && x.spacing == Spacing::kVector && even && pitch >= 0 ? Plain{x.data, static_cast<u32>(pitch)} : Plain();
+    return x.type == type && x.spacing == Spacing::kVector && even && pitch >= 0
+               ? Plain{x.data, static_cast<u32>(pitch)}
+               : Plain();
   };
   Ending ending{.output = plain(e.output)};
   std::span<const Action> rest(e.program, e.actions);
@@ -148,7 +150,8 @@ void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
     return emitter.launch(gemm::kModule, variant(gemm::Kernel::gemm_narrow_8_f32, 3 * width + maths), shape, a);
   }
 
-  shape.dynamic_shared_bytes = std::max(outline.shared_bytes, tiling.spreads ? spreading_bytes(outline.blocks, emitter.limits()) : 0);
+  shape.dynamic_shared_bytes =
+      std::max(outline.shared_bytes, tiling.spreads ? spreading_bytes(outline.blocks, emitter.limits()) : 0);
   schedule_ending(a, tiling.method != Method::kResident);
   a.stages = tiling.stages;
   a.teams = tiling.teams;
@@ -160,7 +163,8 @@ void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
     a.row_tiles = outline.row_tiles;
     a.slots = shape.grid.x / a.tiles.value;
     const int width = static_cast<int>(tiling.columns <= 64 ? tiling.columns / 16 - 1 : tiling.columns / 32 + 1);
-    return emitter.launch(resident::kModule, variant(resident::Kernel::resident_16_f16, 2 * width + maths - 1), shape, a);
+    return emitter.launch(resident::kModule, variant(resident::Kernel::resident_16_f16, 2 * width + maths - 1), shape,
+                          a);
   }
 
   a.row_stage_bytes = tiling.rows * kStepBytes;
@@ -173,7 +177,8 @@ void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
   const std::size_t vectors = std::size_t{a.rows} * a.row_vectors.value;
   if (a.splits > 1) a.partials = reinterpret_cast<float*>(emitter.workspace(a.splits * vectors * 4 * sizeof(float)));
   const auto first = tiling.method == Method::kPatch ? gemm::Kernel::gemm_patch_32_f32 : gemm::Kernel::gemm_32_f32;
-  emitter.launch(gemm::kModule, variant(first, 3 * (static_cast<int>(tiling.columns / kColumnUnit) - 1) + maths), shape, a);
+  emitter.launch(gemm::kModule, variant(first, 3 * (static_cast<int>(tiling.columns / kColumnUnit) - 1) + maths), shape,
+                 a);
   if (a.splits > 1) {
     emitter.launch(gemm::kModule, variant(gemm::Kernel::join_splits_f32, math == Math::kHalf ? 1 : 0),
                    blocks_for(static_cast<u32>(vectors), 128), a);

@@ -31,7 +31,8 @@ Outline patches_of(const GemmArguments& a, u32 rows) {
   Outline outline;
   double least = std::numeric_limits<double>::infinity();
   for (u32 width = 8; width <= rows; width *= 2) {
-    const u32 tiles = images_of(a) * divide_up(a.positions_y.value, rows / width) * divide_up(a.positions_x.value, width);
+    const u32 tiles =
+        images_of(a) * divide_up(a.positions_y.value, rows / width) * divide_up(a.positions_x.value, width);
     const u32 patch_width = (width - 1) * a.x.stride + reach_of(a.x);
     const u32 pixels = patch_width * ((rows / width - 1) * a.y.stride + reach_of(a.y));
     if (const double cost = tiles * (4.0 * rows + pixels); cost < least) {
@@ -139,7 +140,8 @@ void visit_resident(const GemmArguments& a, Math math, const Limits& gpu, const 
   const u32 height = tiles.patch_pixels / tiles.patch_width;
   const double line = a.pointwise ? t.rows : a.x.size + tiles.patch_width;
   if (std::max(height, tiles.patch_width) > 256 || 4.0 * height * line * a.pitch >= 0x1p32 ||
-      tiles.patch_pixels * pixel_chunks(a, math) > 4096 || 2 * tiles.row_tiles < static_cast<u32>(gpu.multiprocessors)) {
+      tiles.patch_pixels * pixel_chunks(a, math) > 4096 ||
+      2 * tiles.row_tiles < static_cast<u32>(gpu.multiprocessors)) {
     return;
   }
   for (const u32 columns : {16, 32, 48, 64, 96, 128}) {

@@ -72,7 +72,8 @@ std::vector<const Step*> Weights::make(const Program& program, std::vector<int> 
   std::vector<const Step*> steps;
   for (const Step& step : std::views::reverse(program.prelude)) {
     if (std::ranges::none_of(step.outputs, [&](const Access& x) { return missing[x.buffer]; })) continue;
-    step.for_each_read([&](const Access& x) { missing[x.buffer] = missing[x.buffer] || bindings.addresses[x.buffer] == nullptr; });
+    step.for_each_read(
+        [&](const Access& x) { missing[x.buffer] = missing[x.buffer] || bindings.addresses[x.buffer] == nullptr; });
     steps.push_back(&step);
   }
   std::ranges::reverse(steps);

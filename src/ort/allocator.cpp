@@ -45,7 +45,8 @@ bool remake_plugins_allocator(const OrtMemoryInfo& info) noexcept {
       const OrtMemoryInfo* const its = api().EpDevice_MemoryInfo(device, type);
       if (its == nullptr || place_of(*its) != place_of(info)) continue;
       OrtAllocator* made = nullptr;
-      api().ReleaseStatus(api().CreateSharedAllocator(&environment(), device, type, OrtDeviceAllocator, nullptr, &made));
+      api().ReleaseStatus(
+          api().CreateSharedAllocator(&environment(), device, type, OrtDeviceAllocator, nullptr, &made));
       return true;
     }
   }

@@ -64,7 +64,8 @@ std::optional<fs::path> file_at(const fs::path& place, const std::string& file_n
   }
   // cuDNN's installer has a folder for each CUDA release, with files of the same names.
   for (const fs::path& release : entries_of(place / "bin")) {
-    if (to_utf8(release.filename()).starts_with(format("{}.", cuda))) roots.insert(roots.end(), {release, release / "x64"});
+    if (to_utf8(release.filename()).starts_with(format("{}.", cuda)))
+      roots.insert(roots.end(), {release, release / "x64"});
   }
   for (const fs::path& root : roots) {
     for (const fs::path& folder :

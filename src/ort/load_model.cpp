@@ -96,8 +96,8 @@ fs::path name_real_files(const model::Source& source, std::string_view model, st
   return common;
 }
 
-/// ONNX Runtime would run the CPU's kernels on mappings of the files, and writing to one then kills the process. What it
-/// is given in memory, it copies. `folder` is what the model's locations are relative to.
+/// ONNX Runtime would run the CPU's kernels on mappings of the files, and writing to one then kills the process. What
+/// it is given in memory, it copies. `folder` is what the model's locations are relative to.
 std::vector<platform::MappedFile> have_weights_copied(OrtSessionOptions& options, const model::Source& source,
                                                       const fs::path& folder, bool as_named) {
   std::vector<platform::MappedFile> files;

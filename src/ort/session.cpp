@@ -109,7 +109,8 @@ Session::Session(const model::Source& source, SessionOptions options, const Plac
   const std::string rewritten = as_it_is ? "" : rewrite_model(source, partition);
   try {
     const Registration registration(allocators_, /*alone=*/options_.inter_op_threads > 1);
-    session_.reset(create_session(environment(), *native, source, std::as_bytes(std::span(rewritten)), /*on_cpu=*/placement.context == nullptr));
+    session_.reset(create_session(environment(), *native, source, std::as_bytes(std::span(rewritten)),
+                                  /*on_cpu=*/placement.context == nullptr));
   } catch (const Error& error) {
     rethrow_allocation_failure(error);
     throw;

@@ -51,7 +51,8 @@ Owned<OrtCUDAProviderOptionsV2> make_cuda_options() {
 
 bool knows_provider_option(const char* key) {
   const char* const zero = "0";
-  return !Owned<OrtStatus>(api().UpdateCUDAProviderOptions(make_cuda_options().get(), &key, &zero, 1), api().ReleaseStatus);
+  return !Owned<OrtStatus>(api().UpdateCUDAProviderOptions(make_cuda_options().get(), &key, &zero, 1),
+                           api().ReleaseStatus);
 }
 
 void append_cuda(OrtSessionOptions& native, const SessionOptions& options, const Placement& placement) {

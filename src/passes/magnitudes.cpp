@@ -56,7 +56,8 @@ class Estimator {
     if (!x->constant) return {};
     const auto [found, is_new] = constants_.try_emplace(x->key);
     if (is_new && !x->constant->dropped)
-      found->second = sampled(x.count().value(), x.type(), [&](i64 i) { return element_of(*x->constant, x.type(), i); });
+      found->second =
+          sampled(x.count().value(), x.type(), [&](i64 i) { return element_of(*x->constant, x.type(), i); });
     return found->second;
   }
 
@@ -135,8 +136,8 @@ class Estimator {
     if (y.made_by<GroupNorm>()) return larger(y.input(1), y.input(2));
     if (y.made_by<Attention>()) return of(y.input(2));
     if (y.made_by<Pad>()) return {larger(y.input(0), y.input(1)).most, of(y.input(0)).typical};
-    const bool moves = is_view(node.op) || y.made_by<Index>() || y.made_by<Pool>() || y.made_by<Resize>() ||
-                       y.made_by<GridSample>();
+    const bool moves =
+        is_view(node.op) || y.made_by<Index>() || y.made_by<Pool>() || y.made_by<Resize>() || y.made_by<GridSample>();
     return moves ? of(y.input(0)) : Magnitude();
   }
 

@@ -159,7 +159,8 @@ class Narrower {
         return is_sensitive(op, index) ? (is_comparison(op) ? 0 : strict) | kFloat : strict | loose;
       }
       case Role::kStatistic: {
-        const bool spreads = is(x, Opcode::kExp) || is(x, Opcode::kPow) || (is(x, Opcode::kMul) && x.input(0) == x.input(1));
+        const bool spreads =
+            is(x, Opcode::kExp) || is(x, Opcode::kPow) || (is(x, Opcode::kMul) && x.input(0) == x.input(1));
         return (is_real(y.type()) ? strict : 0) | (spreads ? kFloat : loose);
       }
       case Role::kNorm:
@@ -221,8 +222,9 @@ class Narrower {
       }
       case Role::kNorm: {
         const auto* const rows = y.made_by<Normalise>();
-        const bool standardises = y.made_by<GroupNorm>() || (rows != nullptr && rows->norm != kernels::RowNorm::kSoftmax &&
-                                                             rows->norm != kernels::RowNorm::kLogSoftmax);
+        const bool standardises =
+            y.made_by<GroupNorm>() || (rows != nullptr && rows->norm != kernels::RowNorm::kSoftmax &&
+                                       rows->norm != kernels::RowNorm::kLogSoftmax);
         return {first, storage_of(y, was_rounded && standardises)};
       }
       case Role::kProduct:

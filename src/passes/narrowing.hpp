@@ -33,8 +33,8 @@ struct Narrowed {
   std::vector<Exception> exceptions;
 };
 
-/// Inputs and outputs keep their types. A value becomes a half only in a map, an epilogue or a norm, which can tell when
-/// it overflows.
+/// Inputs and outputs keep their types. A value becomes a half only in a map, an epilogue or a norm, which can tell
+/// when it overflows.
 Narrowed narrow_to_half(Graph& graph, const Options& options, Ranges& ranges);
 
 }  // namespace iw::passes

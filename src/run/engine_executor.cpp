@@ -31,9 +31,14 @@ EngineExecutor::EngineExecutor(Device& device, BlockPool& weights, const model::
 }
 
 engine::Run EngineExecutor::run_of(const Turn& turn) {
-  return {turn.feeds, turn.fetches, turn.slots, turn.operation.native(),
+  return {turn.feeds,
+          turn.fetches,
+          turn.slots,
+          turn.operation.native(),
           [this, &turn](const engine::Program& program) { return faults_.word_for(turn.lease.region(), program); },
-          nullptr, turn.operation.id(), turn.operation.blocking()};
+          nullptr,
+          turn.operation.id(),
+          turn.operation.blocking()};
 }
 
 std::string EngineExecutor::run(const Turn& turn, const Delivery& delivery) {
@@ -84,8 +89,7 @@ std::string EngineExecutor::profile(const Turn& turn) {
   return engine_->profile(run);
 }
 
-void EngineExecutor::end_turn(const Operation& operation, const ScratchRegion& region,
-                              const FencePtr& fence) noexcept {
+void EngineExecutor::end_turn(const Operation& operation, const ScratchRegion& region, const FencePtr& fence) noexcept {
   faults_.assign(region, operation.id());
   if (engine::HalfPrecision* const half = engine_->half_precision()) half->end_turn(fence);
 }

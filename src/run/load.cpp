@@ -216,9 +216,10 @@ std::unique_ptr<Session> create_session(const DevicePtr& device, const model::So
     fusion.why_inactive =
         !obstacle.empty() ? obstacle : "the engine covers no part of the model that is worth a kernel";
   if (options.precision == INDWELL_PRECISION_FP16) {
-    session->note_precision_obstacle(!obstacle.empty()                    ? obstacle
-                                     : examined.coverage.uncovered.empty() ? "ONNX Runtime runs the model"
-                                                                           : "the engine does not cover the whole model");
+    session->note_precision_obstacle(!obstacle.empty() ? obstacle
+                                     : examined.coverage.uncovered.empty()
+                                         ? "ONNX Runtime runs the model"
+                                         : "the engine does not cover the whole model");
   }
   session->set_examination(examined.coverage, std::move(fusion));
   return session;

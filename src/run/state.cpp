@@ -189,7 +189,8 @@ std::string State::profile(Session& session, Operation& operation, Request& requ
 
 State::Value& State::value_of(const char* input) {
   const std::vector<Port>& ports = session_->info().inputs;
-  const auto found = std::ranges::find_if(values_, [&](const Value& value) { return ports[value.input].name == input; });
+  const auto found =
+      std::ranges::find_if(values_, [&](const Value& value) { return ports[value.input].name == input; });
   if (found != values_.end()) return *found;
   fail(INDWELL_ERROR_UNKNOWN_NAME, "the state feeds no input '{}'. Name an input, such as '{}'", input,
        ports[values_.front().input].name);

@@ -1,4 +1,5 @@
-// A model between two Direct3D 12 fences. The recording driver's memory is the host's, so the test can play the renderer.
+// A model between two Direct3D 12 fences. The recording driver's memory is the host's, so the test can play the
+// renderer.
 #include <indwell/d3d12.hpp>
 
 #include <gmock/gmock.h>
@@ -124,7 +125,8 @@ TEST_F(Direct3D12, ATypelessTextureIsReadAsTheCallerSays) {
   dx::import_texture(device, texture(DXGI_FORMAT_B8G8R8A8_TYPELESS), kBgra8);
   EXPECT_EQ(mapped_as(), CU_AD_FORMAT_UNSIGNED_INT8);
   EXPECT_FAILS(UNSUPPORTED, ("typeless"), dx::import_texture(device, texture(DXGI_FORMAT_R8G8B8A8_TYPELESS)));
-  EXPECT_FAILS(INVALID_ARGUMENT, ("cannot be read"), dx::import_texture(device, texture(DXGI_FORMAT_R8_TYPELESS), kRgba8));
+  EXPECT_FAILS(INVALID_ARGUMENT, ("cannot be read"),
+               dx::import_texture(device, texture(DXGI_FORMAT_R8_TYPELESS), kRgba8));
 }
 
 }  // namespace

@@ -129,8 +129,9 @@ void travel(Place place, const Fault& fault) {
   indwell::finish_releases();
   for (const recording::Call& call : recording::take_calls()) {
     const bool needs_none = call.name.starts_with("cuCtx") || call.name.starts_with("cuDevice");
-    EXPECT_TRUE(call.gpu != 0 || needs_none || call.name.find("Destroy") != std::string::npos || call.name == "cuInit" ||
-                call.name == "cuDriverGetVersion") << call.name << " was called in the application's context";
+    EXPECT_TRUE(call.gpu != 0 || needs_none || call.name.find("Destroy") != std::string::npos ||
+                call.name == "cuInit" || call.name == "cuDriverGetVersion")
+        << call.name << " was called in the application's context";
   }
   CU(cuCtxDestroy, current);
   CU(cuCtxDestroy, adopted);

@@ -132,7 +132,8 @@ TEST(PluginOptions, TensorRtRtxIsToldOfTheStreamAndTheSharedQueue) {
 
   const cuda::Capabilities shared{.shared_memory_cap = 49152, .shares_queue = true};
   EXPECT_THAT(options(rtx, shared, false),
-              testing::IsSupersetOf({Pair("nv_max_shared_mem_size", "49152"), Pair("nv_use_sync_gpu_allocator", "1"), Pair("nv_length_aux_stream_array", "0"), Pair("enable_cuda_graph", "0")}));
+              testing::IsSupersetOf({Pair("nv_max_shared_mem_size", "49152"), Pair("nv_use_sync_gpu_allocator", "1"),
+                                     Pair("nv_length_aux_stream_array", "0"), Pair("enable_cuda_graph", "0")}));
   EXPECT_THAT(options(rtx, shared, false, {{"nv_max_shared_mem_size", "1024"}}),
               Contains(Pair("nv_max_shared_mem_size", "1024")));
   EXPECT_THROW(options(rtx, {}, false, {{"user_compute_stream", "1"}}), Error);

@@ -145,7 +145,8 @@ class Session:
             raise ValueError("no output is asked for")
         binding = Binding(self.device, stream, [*inputs.values(), *targets.values()])
         sources = [
-            (checked_name(name), binding.input(name, given, self._input_ports.get(name))) for name, given in inputs.items()
+            (checked_name(name), binding.input(name, given, self._input_ports.get(name)))
+            for name, given in inputs.items()
         ]
         places = [(checked_name(name), binding.output(name, given)) for name, given in targets.items()]
         try:

@@ -34,7 +34,9 @@ class State(_core.State):
         """A state that goes on from the same values, on its own."""
         return State(self._copy(self._queue(stream)), self._device)
 
-    def truncate(self, axis: int, length: int, inputs: str | Iterable[str] | None = None, *, stream: Any = None) -> None:
+    def truncate(
+        self, axis: int, length: int, inputs: str | Iterable[str] | None = None, *, stream: Any = None
+    ) -> None:
         """Keep the first `length` places along an axis of these inputs, or of all."""
         self._truncate(self._queue(stream), axis, operator.index(length), _names(inputs))
 

@@ -80,12 +80,13 @@ indwell::State create_state(const Session& self,
   return self.session.create_state(feedbacks);
 }
 
-void truncate_state(const State& self, const Queue& on, int axis, std::int64_t length, const std::vector<std::string>& inputs) {
+void truncate_state(const State& self, const Queue& on, int axis, std::int64_t length,
+                    const std::vector<std::string>& inputs) {
   self.truncate(axis, length, inputs, on.value_or(Stream()));
 }
 
 void reorder_state(const State& self, const Queue& on, int axis, const std::vector<std::int64_t>& indices,
-             const std::vector<std::string>& inputs) {
+                   const std::vector<std::string>& inputs) {
   self.reorder(axis, indices, inputs, on.value_or(Stream()));
 }
 
@@ -146,11 +147,14 @@ void bind_sessions(nb::module_& module) {
       .def(nb::init<const indwell::State&>())
       .def("reset", &indwell::State::reset, Unlocked())
       .def(
-          "_read", [](const State& self, const Queue& on, const std::string& input) { return self.read(input, on.value_or(Stream())); },
+          "_read",
+          [](const State& self, const Queue& on, const std::string& input) {
+            return self.read(input, on.value_or(Stream()));
+          },
           nb::arg().none(), nb::arg(), Unlocked())
       .def(
-          "_copy", [](const State& self, const Queue& on) { return self.copy(on.value_or(Stream())); }, nb::arg().none(),
-          Unlocked())
+          "_copy", [](const State& self, const Queue& on) { return self.copy(on.value_or(Stream())); },
+          nb::arg().none(), Unlocked())
       .def("_truncate", truncate_state, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Unlocked())
       .def("_reorder", reorder_state, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Unlocked());
 

@@ -40,13 +40,12 @@ class State : public detail::Handle<indwell_state, indwell_state_retain, indwell
   }
   void truncate(int axis, std::int64_t length, const std::vector<std::string>& inputs = {},
                 const Stream& stream = {}) const {
-    check(
-        indwell_state_truncate(handle(), stream.handle(), pointers_to(inputs).data(), inputs.size(), axis, length));
+    check(indwell_state_truncate(handle(), stream.handle(), pointers_to(inputs).data(), inputs.size(), axis, length));
   }
   void reorder(int axis, const std::vector<std::int64_t>& indices, const std::vector<std::string>& inputs = {},
                const Stream& stream = {}) const {
     check(indwell_state_reorder(handle(), stream.handle(), pointers_to(inputs).data(), inputs.size(), axis,
-                                           indices.data(), indices.size()));
+                                indices.data(), indices.size()));
   }
 
  private:

@@ -50,7 +50,7 @@ struct AttentionArguments {
   bool zeroes_nan = false;  // a row whose softmax is NaN gives zeros
   float scale = 1;
   float exponent = kLog2OfE;  // the power of two for each unit of a score, which can stand in for a scale
-  float fill = 0;  // the score of what the mask hides
+  float fill = 0;             // the score of what the mask hides
 };
 
 }  // namespace iw::kernels

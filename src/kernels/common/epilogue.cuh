@@ -13,7 +13,8 @@ template <int kAxis, int kCount>
 IW_DEVICE Strip<kAxis> strip_of(const Epilogue& e, const Site& first, u32 gap) {
   const bool across = first.valid && first.at[3 - kAxis] < (kAxis == 1 ? e.width : e.height);
   Strip<kAxis> strip{first, gap, 0};
-  IW_EACH(i, kCount) strip.present |= across && first.at[kAxis] + i * gap < (kAxis == 1 ? e.height : e.width) ? 1U << i : 0;
+  IW_EACH(i, kCount)
+  strip.present |= across && first.at[kAxis] + i * gap < (kAxis == 1 ? e.height : e.width) ? 1U << i : 0;
   return strip;
 }
 

@@ -15,7 +15,8 @@ IW_DEVICE u32 first_of_strip(u32 strip, const Divisor& gap) {
 }
 
 /// A square depthwise window. Each thread makes kRows strips of outputs from inputs that it loads once, so its outputs
-/// are as far apart as the taps. That needs a stride of 1 along an axis that is dilated, or down with more than one row.
+/// are as far apart as the taps. That needs a stride of 1 along an axis that is dilated, or down with more than one
+/// row.
 template <typename T, int kSize, int kStride, int kRows>
 IW_DEVICE void depthwise(const WindowArguments& a) {
   constexpr int kSpan = (kDepthwiseStrip - 1) * kStride + kSize;

@@ -13,7 +13,7 @@ constexpr int kColumnUnit = 32;  // tiles and packed weights are a multiple of t
 constexpr int kMostStages = 4;
 constexpr int kTeamThreads = 128;  // where a block has several teams
 constexpr int kArrivalBytes = 64;  // a team's barriers for bulk copies, which lie after all the teams' stages
-constexpr int kNarrowWidth = 8;  // positions side by side in one warp's tile of a narrow product
+constexpr int kNarrowWidth = 8;    // positions side by side in one warp's tile of a narrow product
 constexpr int kNarrowWarps = 4;
 constexpr int kProductTile = 64;
 

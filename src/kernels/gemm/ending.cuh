@@ -48,7 +48,9 @@ class RowEnding {
   }
 
  private:
-  IW_DEVICE T* address(const Plain& x) const { return static_cast<T*>(x.data) + (std::size_t{line_} * x.pitch + channel_); }
+  IW_DEVICE T* address(const Plain& x) const {
+    return static_cast<T*>(x.data) + (std::size_t{line_} * x.pitch + channel_);
+  }
 
   template <typename Function>
   IW_DEVICE void with(const Plain& source, float4 (&values)[kCount], Function f) const {

@@ -52,7 +52,8 @@ IW_DEVICE Reach reach_of(const GemmArguments& a, u32 chunk) {
   const int dy = static_cast<int>(tap) * a.y.dilation;
   const std::size_t pixels = static_cast<u32>(dy) * static_cast<u32>(a.x.size) + dx;
   const u32 byte = (chunk * a.run.value + within) * kChunkBytes;
-  return {dy, dx, byte, pixels * static_cast<u32>(a.pitch * sizeof(T)) + byte, in_row && byte < a.group_inputs * sizeof(T)};
+  return {dy, dx, byte, pixels * static_cast<u32>(a.pitch * sizeof(T)) + byte,
+          in_row && byte < a.group_inputs * sizeof(T)};
 }
 
 /// A tile whose rows follow each other in the product.
@@ -80,8 +81,9 @@ struct RingPlace {
 template <typename T>
 class GatheredRows : public RunOfRows {
  public:
-  IW_DEVICE GatheredRows(const GemmArguments& a, const Team& team, Shared ring, u32 tile, u32 group, u32 first_step)
-      : RunOfRows{a, tile * (team.size / 2)}, chunk_(first_step * kStepChunks + team.thread % kStepChunks) {
+  IW_DEVICE GatheredRows(const GemmArguments& product, const Team& team, Shared ring, u32 tile, u32 group,
+                         u32 first_step)
+      : RunOfRows{product, tile * (team.size / 2)}, chunk_(first_step * kStepChunks + team.thread % kStepChunks) {
     const u32 own_row = team.thread / 64 * 32 + team.thread % 64 / kStepChunks;
     target_ = pinned(ring + swizzled(own_row, team.thread % kStepChunks));
     fragment_ = pinned(ring + first_fragment(team.thread / 32 * 16 + fragment_row()));
@@ -203,7 +205,8 @@ class PatchRows : public Rectangle {
     for (u32 done = 0; done < a_.patch.pixels; done += team_.size / kStepChunks, to += team_.size * kChunkBytes) {
       u32 row = done + first;
       const u32 column = peel(row, a_.patch.width);
-      const bool present = top - a_.y.pad + row < height && inside(static_cast<int>(left + column) - a_.x.pad, a_.x.size);
+      const bool present =
+          top - a_.y.pad + row < height && inside(static_cast<int>(left + column) - a_.x.pad, a_.x.size);
       const std::size_t source = corner + row * a_.x.size + column;
       if (done + first < a_.patch.pixels)
         copy_chunk<false>(shared_at(to), origin_ + byte_ + source * static_cast<u32>(a_.pitch * sizeof(T)), present);

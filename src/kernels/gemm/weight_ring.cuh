@@ -57,11 +57,10 @@ class WeightRing {
   /// Call it after the team's barrier.
   IW_DEVICE Shared next() {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-    asm volatile(
-        "{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }" ::"r"(
-            arrivals_ + reading_.offset * 8),
-        "r"(lap_)
-        : "memory");
+    asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }" ::"r"(
+                     arrivals_ + reading_.offset * 8),
+                 "r"(lap_)
+                 : "memory");
 #endif
     const Shared stage = ring_ + reading_.offset * kStageBytes;
     if (reading_.advance(1, a_.weight_stages)) lap_ ^= 1U;

@@ -82,10 +82,10 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
     for_each_element([&](float v) { spread = fmaf(v - centre, v - centre, spread); });
   }
   spread = sum_team(spread, a.team);
-  const float factor = a.norm == RowNorm::kLogSoftmax ? logf(spread)
-                       : softmax                      ? 1 / spread
+  const float factor = a.norm == RowNorm::kLogSoftmax   ? logf(spread)
+                       : softmax                        ? 1 / spread
                        : a.norm == RowNorm::kUnitLength ? 1 / smaller(larger(sqrtf(spread), a.epsilon), FLT_MAX)
-                                                      : rsqrtf(__fdividef(spread, length) + a.epsilon);
+                                                        : rsqrtf(__fdividef(spread, length) + a.epsilon);
 
 #pragma unroll 1
   for (u32 first = 0; first < e.padded; first += span) {

@@ -1,9 +1,9 @@
 #pragma once
 
 // The lean maps have only an epilogue's verbs and types, and so need fewer registers.
-#define IW_MAPS(X, axes)                                                                  \
-  X(map_##axes##_axes_1, MapArguments<axes>, kMapThreads, 8, (map<axes, 1, true>))        \
-  X(map_##axes##_axes_4, MapArguments<axes>, kMapThreads, 7, (map<axes, kMapRun, true>))  \
+#define IW_MAPS(X, axes)                                                                 \
+  X(map_##axes##_axes_1, MapArguments<axes>, kMapThreads, 8, (map<axes, 1, true>))       \
+  X(map_##axes##_axes_4, MapArguments<axes>, kMapThreads, 7, (map<axes, kMapRun, true>)) \
   X(lean_map_##axes##_axes_1, MapArguments<axes>, kMapThreads, 8, (map<axes, 1, false>)) \
   X(lean_map_##axes##_axes_4, MapArguments<axes>, kMapThreads, 8, (map<axes, kMapRun, false>))
 

@@ -55,7 +55,8 @@ IW_DEVICE Unit load_unit(const CellArguments& a, u32 direction, u32 sequence, u3
   const u32 extras = a.extras == nullptr ? 0 : a.cell == Cell::kLstm ? 3 : 1;
   IW_EACH(gate, 4) {
     if (gate < static_cast<int>(a.gates)) own.inputs[gate] = inputs[gate * a.units];
-    if (gate < 3 && gate < static_cast<int>(extras)) own.extras[gate] = a.extras[(direction * extras + gate) * a.units + unit];
+    if (gate < 3 && gate < static_cast<int>(extras))
+      own.extras[gate] = a.extras[(direction * extras + gate) * a.units + unit];
   }
   return own;
 }
@@ -94,8 +95,7 @@ IW_DEVICE void update_unit(const CellArguments& a, u32 direction, u32 unit, cons
       a.next_memory[std::size_t{a.directions} * a.sequences * a.units + state] = reset * previous;
       return;
     }
-    hidden = (1 - update) * curve(1, input(2) + reset * (sums[2] + own.extras[0])) +
-             update * previous;
+    hidden = (1 - update) * curve(1, input(2) + reset * (sums[2] + own.extras[0])) + update * previous;
   }
   a.next_hidden[state] = output = hidden;
 }
@@ -115,7 +115,7 @@ IW_DEVICE void step_cells(const CellArguments& a) {
   const std::size_t states = std::size_t{a.directions} * a.sequences * a.units;
   const float* const hidden = (a.cell == Cell::kGruState ? a.next_memory + states : a.hidden) +
                               (std::size_t{direction} * a.sequences + first) * a.units;
-  const auto load_terms = [&](float (&to)[kTerms], bool present, const float* row, u32 begin) {
+  const auto load_terms = [&](float(&to)[kTerms], bool present, const float* row, u32 begin) {
     const float* const from = row + begin + lane;
     const int left = present ? static_cast<int>(a.units - begin - lane) : 0;
     IW_EACH(k, kTerms) to[k] = 32 * k < left ? from[32 * k] : 0;

@@ -49,7 +49,7 @@ struct ResizeImageArguments {
   Filter filter;
   Ruler y;
   Ruler x;
-  Walk walk;  // of the first vectors of each pixel
+  Walk walk;         // of the first vectors of each pixel
   u32 channels = 0;  // padded
   Epilogue epilogue;
 };

@@ -55,7 +55,8 @@ IW_DEVICE void resize_image(const ResizeImageArguments& a) {
   const int left = blends ? static_cast<int>(x) : nearest(a.filter.rounding, x, a.x.from);
   const T* corners[4];
   IW_EACH(i, 4) {
-    const u32 pixel = (at.image * a.y.from + min(top + i / 2, a.y.from - 1)) * a.x.from + min(left + i % 2, a.x.from - 1);
+    const u32 pixel =
+        (at.image * a.y.from + min(top + i / 2, a.y.from - 1)) * a.x.from + min(left + i % 2, a.x.from - 1);
     corners[i] = static_cast<const T*>(a.input) + std::size_t{pixel} * a.pitch;
   }
   const auto blend = [](float4 first, float4 second, float share) {

@@ -1,7 +1,7 @@
 #pragma once
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are templates and names
-#define IW_RESIDENT(X, columns, threads)                                                                 \
+#define IW_RESIDENT(X, columns, threads)                                                                \
   X(resident_##columns##_f16, GemmArguments, threads, 1, (resident_gemm<__half, Math::kHalf, columns>)) \
   X(resident_##columns##_tf32, GemmArguments, threads, 1, (resident_gemm<float, Math::kTf32, columns>))
 

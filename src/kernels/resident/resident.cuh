@@ -33,13 +33,17 @@ IW_DEVICE void load_patch(const GemmArguments& a, const Rectangle& tile, u32 gro
 #pragma unroll 2
     for (u32 turn = 0; turn < a.patch.turns; ++turn) {
       const Transfer each = shared_at<const Transfer>(transfers)[turn * kTeamThreads + thread];
-      copy_chunk<false>(shared_at(patch + (each.place & 0xFFFFU) * kChunkBytes), corner + each.source, is_present(each.place));
+      copy_chunk<false>(shared_at(patch + (each.place & 0xFFFFU) * kChunkBytes), corner + each.source,
+                        is_present(each.place));
     }
   };
-  if (top >= 0 && left >= 0 && top + a.patch.height <= static_cast<u32>(a.y.size) && left + a.patch.width.value <= width) {
+  if (top >= 0 && left >= 0 && top + a.patch.height <= static_cast<u32>(a.y.size) &&
+      left + a.patch.width.value <= width) {
     return copy([](u32) { return true; });
   }
-  copy([&](u32 place) { return top + (place >> 24U) < static_cast<u32>(a.y.size) && left + (place >> 16U & 0xFFU) < width; });
+  copy([&](u32 place) {
+    return top + (place >> 24U) < static_cast<u32>(a.y.size) && left + (place >> 16U & 0xFFU) < width;
+  });
 }
 
 /// From a window's first pixel to a lane's `Fragments` of one step.
@@ -78,7 +82,8 @@ IW_DEVICE void resident_gemm(const GemmArguments& a) {
   }
   for (u32 i = threadIdx.x; i < a.steps * kStepChunks; i += blockDim.x) {
     const Reach reach = reach_of<T>(a, i / 8 * 8 + i % 4 * 2 + i % 8 / 4);
-    shared_at<u32>(table)[i] = reach.exists ? (reach.dy * a.patch.width.value + reach.dx) * a.patch.pitch + reach.byte : kAbsent;
+    shared_at<u32>(table)[i] =
+        reach.exists ? (reach.dy * a.patch.width.value + reach.dx) * a.patch.pitch + reach.byte : kAbsent;
   }
   for (u32 i = threadIdx.x; i < a.patch.turns * kTeamThreads; i += blockDim.x) {
     const u32 last = a.patch.pixels * a.patch.pixel_chunks.value - 1;
@@ -129,7 +134,8 @@ IW_DEVICE void resident_gemm(const GemmArguments& a) {
     load(index + a.stages * hop, patch);
     TileRows<kColumns> results(sums);
     const Rectangle tile(a, index);
-    results.for_each_row(2, [&](u32 below) { finish_row<T>(a, results.values, tile, own_row + below, group, own_column); });
+    results.for_each_row(
+        2, [&](u32 below) { finish_row<T>(a, results.values, tile, own_row + below, group, own_column); });
   }
 }
 

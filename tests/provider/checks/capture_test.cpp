@@ -33,7 +33,9 @@ class Provider : public support::OnGpu {
 };
 
 TEST_F(Provider, CudnnsHandlesAreUsedAgainSinceEachLeaks) {
-  const auto handles_made = [] { return std::ranges::count(recording::take_calls(), "cudnnCreate", &recording::Call::name); };
+  const auto handles_made = [] {
+    return std::ranges::count(recording::take_calls(), "cudnnCreate", &recording::Call::name);
+  };
   const auto load_some = [&](int count) {
     std::vector<indwell::Session> sessions;
     for (int i = 0; i < count; ++i) copy(sessions.emplace_back(load("copy")), 2);

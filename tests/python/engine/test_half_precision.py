@@ -283,7 +283,10 @@ def test_after_an_overflow_it_is_still_faster_than_fp32(network):
     model, seconds, results = build(), {}, {}
     for precision in ("model", "fp16"):
         session = on_engine(model, True, precision=precision)
-        stream, feeds = session.device.create_stream(), {"x": indwell.Tensor.from_numpy(session.device, noise(shape, LOUD))}
+        stream, feeds = (
+            session.device.create_stream(),
+            {"x": indwell.Tensor.from_numpy(session.device, noise(shape, LOUD))},
+        )
         begun = time.perf_counter()
         outputs = dict(session.run(feeds, stream=stream))
         (results[precision],) = (each.numpy() for each in outputs.values())
