@@ -6,7 +6,7 @@ target_include_directories(indwell_commands INTERFACE .)
 target_link_libraries(indwell_commands PUBLIC indwell_fmt_header_only indwell_json PRIVATE indwell indwell_protozero)
 indwell_precompile(indwell_commands <fmt/format.h> <nlohmann/json.hpp> <indwell/indwell.hpp>)
 # These only write reports, and JSON is slow to optimise.
-set_source_files_properties(describe.cpp profile_report.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+set_source_files_properties(check.cpp describe.cpp headroom.cpp profile_report.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
                             COMPILE_OPTIONS $<IF:$<BOOL:${MSVC}>,/Od,-O0>)
 
 add_executable(indwell-cli main.cpp)

@@ -5,6 +5,7 @@
 
 #include "arrays.hpp"
 #include "differences.hpp"
+#include "headroom.hpp"
 #include "input_sets.hpp"
 #include "model_file.hpp"
 
@@ -145,6 +146,7 @@ void print_report(const Json& report) {
   } else if (!report.at("agrees").get<bool>()) {
     fmt::print("The node where they part was not found: {}\n", text(report, "search_failure"));
   }
+  if (report.contains("precision")) print_headroom(report.at("precision"));
 }
 
 }  // namespace
@@ -188,6 +190,7 @@ int check(const Options& options) {
   } catch (const std::exception& error) {  // the outputs' errors are still worth having
     report["search_failure"] = error.what();
   }
+  if (options.precision == "fp16") report["precision"] = measure_headroom(model, options, chosen.inputs);
   if (options.json) {
     fmt::print("{}\n", report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
   } else {

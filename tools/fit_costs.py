@@ -1,6 +1,6 @@
 """Fit the cost model that chooses products' tilings, and write its numbers into src/engine/cost_table.hpp.
 
-It reads what `INDWELL_SWEEP_TILINGS=1 indwell profile MODEL --json` prints, for as many models as there are. Needs SciPy.
+It reads what `INDWELL_SWEEP_TILINGS=1 indwell profile MODEL --json` prints, for any number of models. Needs SciPy.
 """
 
 import argparse

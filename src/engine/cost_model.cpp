@@ -170,6 +170,15 @@ double microseconds(const Terms& terms) {
   return sums[kSerial] + std::sqrt(squared(kLatency) + squared(kThroughput) + squared(kCache));
 }
 
+/// With any spreading, and however many more stages.
+double least_microseconds(Terms terms) {
+  terms.wave_steps_of_two_stages = terms.wave_steps_of_three_stages = 0;
+  terms.rounds_of_one_stage = terms.rounds_of_two_stages = 0;
+  terms.late_start = terms.late_columns = terms.late_teams = terms.late_windows = 0;
+  terms.bunching = terms.bunched_steps = 0;
+  return microseconds(terms);
+}
+
 }  // namespace
 
 double operations_per_clock(int architecture, Math math) {
@@ -181,9 +190,12 @@ Tiling choose_tiling(const GemmArguments& a, Math math, const Limits& gpu) {
   Tiling best;
   double least = std::numeric_limits<double>::infinity();
   for_each_tiling(a, math, gpu, [&](const Tiling& tiling, const Outline& outline) {
-    const double time = microseconds(terms_of(a, math, tiling, outline, gpu));
+    const Terms terms = terms_of(a, math, tiling, outline, gpu);
+    if (least_microseconds(terms) >= least) return false;
+    const double time = microseconds(terms);
     if (time < least) best = tiling;
     least = std::min(least, time);
+    return true;
   });
   return best;
 }
@@ -197,6 +209,7 @@ std::vector<Candidate> likely_tilings(const GemmArguments& a, Math math, const L
     candidate.terms = {IW_COSTS(IW_TERM)};
 #undef IW_TERM
     std::erase_if(candidate.terms, [](const auto& term) { return term.second == 0; });
+    return true;
   });
   std::ranges::sort(all, {}, &Candidate::microseconds);
   // Ever fewer of the slower ones, so that a sweep is short and the fit still meets them.

@@ -112,9 +112,17 @@ std::optional<Choice> HalfPrecision::choose(const Choice& wide, const Run& run, 
 
 std::set<std::string> HalfPrecision::stored_as_halves(const Program& program) {
   std::set<std::string> names;
+  // A node's last step makes its result. Earlier ones may round its inputs.
   for (const Step& step : program.steps) {
-    if (std::ranges::count(step.outputs, Type::kHalf, &Access::type) == 0) continue;
-    for (const int origin : step.origins) names.insert((*program.origins)[origin].output);
+    const bool is_half = std::ranges::count(step.outputs, Type::kHalf, &Access::type) > 0;
+    for (const int origin : step.origins) {
+      const std::string& name = (*program.origins)[origin].output;
+      if (is_half) {
+        names.insert(name);
+      } else {
+        names.erase(name);
+      }
+    }
   }
   return names;
 }

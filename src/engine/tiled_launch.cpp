@@ -41,7 +41,10 @@ Problem problem_of(const GemmArguments& a, Math math) {
 /// For tests: first a method and then one of its tilings, so that each method is tried as often.
 Tiling any_tiling(const GemmArguments& a, Math math, const Limits& gpu, u64 seed) {
   std::map<Method, std::vector<Tiling>> methods;
-  for_each_tiling(a, math, gpu, [&](const Tiling& t, const Outline&) { methods[t.method].push_back(t); });
+  for_each_tiling(a, math, gpu, [&](const Tiling& t, const Outline&) {
+    methods[t.method].push_back(t);
+    return true;
+  });
   for (const u32 size : problem_of(a, math)) seed = ir::mixed(seed, size);
   const std::vector<Tiling>& all = std::next(methods.begin(), static_cast<int>(seed % methods.size()))->second;
   return all[(seed >> 16U) % all.size()];

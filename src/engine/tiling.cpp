@@ -10,8 +10,6 @@ namespace {
 
 using namespace kernels;  // NOLINT(google-build-using-namespace)
 
-using Visit = std::function<void(const Tiling&, const Outline&)>;
-
 constexpr u32 kMostReach = 256;
 
 u32 reach_of(const Slide& slide) {
@@ -107,7 +105,7 @@ void visit_stages(const GemmArguments& a, Math math, Tiling t, const Outline& ti
     if (t.method != Method::kResident && (sharers - 1) * outline.split_steps >= a.steps) return;
     if (t.splits > 1 && outline.split_steps * t.teams < 3) return;
     t.spreads = gpu.compute_capability >= 90;
-    visit(t, outline);
+    if (!visit(t, outline)) return;
     // Unspread, it leaves room for the next kernel to start early.
     t.spreads = false;
     if (gpu.compute_capability >= 90 && outline.together > divide_up<i64>(outline.blocks, gpu.multiprocessors))

@@ -40,9 +40,11 @@ inline u32 pixel_chunks(const GemmArguments& a, Math math) {
   return a.group_inputs / (math == Math::kHalf ? 8 : 4);
 }
 
+/// Returns false to pass over the tilings that differ from this one only in spreading, or in having more stages.
+using Visit = std::function<bool(const Tiling&, const Outline&)>;
+
 /// Those that fit the GPU and could be the fastest. There is always one.
-void for_each_tiling(const GemmArguments& a, Math math, const Limits& gpu,
-                     const std::function<void(const Tiling&, const Outline&)>& visit);
+void for_each_tiling(const GemmArguments& a, Math math, const Limits& gpu, const Visit& visit);
 
 Outline outline_of(const GemmArguments& a, Math math, const Tiling& tiling, const Limits& gpu);
 

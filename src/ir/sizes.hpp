@@ -87,7 +87,7 @@ class Sizes {
     bool holds;
   };
 
-  explicit Sizes(bool has_hints) noexcept : has_hints_(has_hints), hints_(*this), typical_(*this) {}
+  explicit Sizes(bool has_hints) : has_hints_(has_hints), hints_(*this), typical_(*this) {}
   Sizes(const Sizes&) = delete;
   Sizes& operator=(const Sizes&) = delete;
 

@@ -164,13 +164,6 @@ bool is_branch(const onnx::Node& node) {
   return node.domain.empty() && node.type == "If";
 }
 
-std::vector<std::string> covered_operators() {
-  std::vector<std::string> names{"If"};
-  for (const auto& [name, op] : operators()) names.emplace_back(name);
-  std::ranges::sort(names);
-  return names;
-}
-
 Origin origin_of(const onnx::Node& node) {
   return {node.name, node.type, node.outputs.empty() ? "" : node.outputs.front()};
 }

@@ -16,8 +16,6 @@ constexpr i64 kNewestIrVersion = 13;
 /// Null if the engine lacks it.
 const Operator* find_operator(const onnx::Node& node);
 bool is_branch(const onnx::Node& node);
-/// Sorted, as `Operator::name` spells them.
-std::vector<std::string> covered_operators();
 Origin origin_of(const onnx::Node& node);
 
 /// Why the engine lacks this node, or something in its branches or its function; or "".

@@ -105,3 +105,29 @@ def test_equal_nans_sequences_and_strings_agree():
 def test_a_wrong_tolerance_is_wrong_usage(tolerance):
     save(NOISY)
     assert "--tolerance" in indwell("check", "model.onnx", f"--tolerance={tolerance}", status=2).stderr
+
+
+def test_on_halves_it_gives_each_nodes_headroom_and_the_speed():
+    model = save("""g (float[4, 16] x) => (float[4, 16] y) {
+      loud = MatMul(x, ones)
+      y = MatMul(loud, small)
+    }""")
+    for name, value in (("ones", 1), ("small", 1 / 16)):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.full((16, 16), value, np.float32), name))
+    onnx.save(model, "model.onnx")
+    for level, stored, redone in ((2, "fp16", 0), (8192, "fp32", 1)):
+        np.save("x.npy", np.full((4, 16), level, np.float32))
+        found = report("--precision", "fp16", "--input", "x=x.npy", status=0)["precision"]
+        (loud,) = (step for step in found["steps"] if step["nodes"] == ["make_loud"])
+        assert (loud["type"], loud["headroom"], found["redone_runs"]) == (stored, 65504 / (16 * level), redone)
+        assert min(found["fp16_ms"], found["fp32_ms"]) > 0
+        if not redone:
+            assert "2.05e+03x         32  fp16    MatMul: make_loud" in check(
+                "--precision=fp16", "--input=x=x.npy", status=0
+            )
+
+
+def test_it_says_when_nothing_ran_on_halves():
+    save("g (float[4] x) => (float[4] y) { y = Neg(x) }")
+    assert "Nothing ran on halves" in check("--precision", "fp16", status=0)
+    assert "precision" not in report(status=0)

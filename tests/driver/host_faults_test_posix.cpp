@@ -42,10 +42,8 @@ TEST(EachHostAllocation, CanFail) {
                       EXPECT_EQ(code, INDWELL_ERROR_OUT_OF_MEMORY) << message;
                     }};
   int index = 0;
-  if (const char* first = std::getenv("FIRST")) index = std::atoi(first);
   for (; allocations_left < 0 && !HasFailure(); ++index) {
     allocations_left = index;
-    if (std::getenv("FIRST")) std::fprintf(stderr, "\r%d ", index);
     travel(Place::kPrimary, fault);
     EXPECT_FALSE(HasFailure()) << "allocation " << index << " failed";
   }

@@ -13,10 +13,10 @@ if(INDWELL_BUILD_PYTHON AND NOT WIN32 AND NOT CMAKE_CROSSCOMPILING)
   set_property(TEST engine engine-on-a-small-gpu engine-conformance APPEND PROPERTY ENVIRONMENT
                "PYTHONPATH=${PROJECT_BINARY_DIR}/python" RECORDING_POISON=1
                "INDWELL_CUDA_DRIVER=$<TARGET_FILE:indwell-recording-driver>")
-  # Plans for different GPUs reach different tilings.
+  # Plans for different GPUs reach different tilings, and a seed reaches those that the cost model never picks.
   set_property(TEST engine APPEND PROPERTY ENVIRONMENT RECORDING_MULTIPROCESSORS=132)
   set_property(TEST engine-on-a-small-gpu APPEND PROPERTY ENVIRONMENT RECORDING_MULTIPROCESSORS=2
-               RECORDING_SHARED_BYTES=49152 INDWELL_SEEDS=200:350)
+               RECORDING_SHARED_BYTES=49152 INDWELL_SEEDS=200:350 INDWELL_TILING_SEED=1)
 
   add_test(NAME frames-on-emulator WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
            COMMAND "${INDWELL_PYTHON}" -m pytest -q -p no:cacheprovider test_frames.py test_textures.py -k "cuda or gpu or test_textures")

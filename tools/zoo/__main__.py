@@ -50,6 +50,7 @@ def parse() -> argparse.Namespace:
     add("--save-inputs", action="store_true", help="write each shape's inputs beside the models")
     add("--device", choices=["cuda", "cpu"], default="cuda", help="(%(default)s)")
     add("--executor", choices=["engine", "auto", "onnxruntime"], help="indwell's (engine, or auto on the CPU)")
+    add("--quick", action="store_true", help="give the peers only the usual shape, and do not measure their memory")
     add("--exhaustive", action="store_true", help="also try stock with cuDNN's exhaustive search")
     add_list("--load-alone", SIDES, ["indwell"], "whose loading is timed one process at a time, or none (indwell)")
     add("--seconds", type=float, default=0.25, help="to time each warm run for (%(default)s)")

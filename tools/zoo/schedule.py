@@ -150,14 +150,18 @@ class Schedule:
             return None
         return worker
 
+    def is_quick(self, trial: Trial) -> bool:
+        return self.options.quick and not self.options.check and trial.side not in OURS
+
     def finish(self, worker: Worker | None, result: Result) -> None:
-        """Unless this is only a check, nothing else may be running."""
+        """Unless this is only a check, nothing else may be running. A quick trial's worker is left to its wave."""
         if worker:
-            with worker:
-                try:
-                    self.measure(worker, result)
-                except WorkerError as error:
-                    result.failure = str(error)
+            try:
+                self.measure(worker, result)
+            except WorkerError as error:
+                result.failure = str(error)
+            if result.failure or not self.is_quick(result.trial):
+                worker.stop()
             if "free_mib" in result.figures:
                 # What a process holds is what its end gives back. Containers hide each process's own account.
                 held = driver.settled_free_mib() - result.figures.pop("free_mib") - self.bare_context_mib
@@ -170,12 +174,12 @@ class Schedule:
             self.load(worker, result)
         if seconds:
             self.ask(worker, result, "time", seconds)
-            if self.on_gpu:
+            if self.on_gpu and not self.is_quick(trial):
                 result.figures["free_mib"] = driver.free_mib()
         if trial.side == "compile":
             wait(self.needed_files(trial))
             self.ask(worker, result, "check")
-        else:
+        elif not self.is_quick(trial):
             for shape in range(1, len(trial.subject.form.sizes)):
                 self.ask(worker, result, "other_shape", shape, seconds / 5)
 
@@ -216,11 +220,14 @@ class Schedule:
             del waiting[: len(results)]
             workers = list(self.cores.map(self.prepare, results))
             wait(self.files.values())
-            for worker, result in zip(workers, results, strict=True):
-                self.finish(worker, result)
-                if second_try := result.second_try():
-                    waiting.append(second_try)
-            self.report.save()
+            try:
+                for worker, result in zip(workers, results, strict=True):
+                    self.finish(worker, result)
+                    if second_try := result.second_try():
+                        waiting.append(second_try)
+            finally:
+                self.report.save()
+                list(self.cores.map(Worker.stop, filter(None, workers)))
 
     def commands(self) -> Iterator[tuple[str, str]]:
         for subject in self.subjects:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from indwell import _arrays, _core
-from indwell._binding import Operation, choice
+from indwell._binding import Operation, checked_name, choice
 from indwell._frames import Layout, arrays_of, native_image
 from indwell._images import ImageOptions, _count, _native_options
-from indwell._session import Session, _checked
+from indwell._session import Session
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Tiler:
         options.memory, options.layout = operator.index(memory), choice("layout", layout, Layout)
         options.tile_width, options.tile_height = (_count("tile", side) for side in np.resize(tile, 2))
         options.overlap, options.blend = _count("overlap", overlap), _count("blend", blend)
-        options.multiple, options.output = _count("multiple", multiple), "" if output is None else _checked(output)
+        options.multiple, options.output = _count("multiple", multiple), "" if output is None else checked_name(output)
         self.session = session
         queue = Operation(session.device, stream, []).queue
         self._handle = _core.Tiler.create(

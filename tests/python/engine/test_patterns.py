@@ -265,6 +265,40 @@ def transformer_block(g):
     return g.op("Add", x, linear(ACTIVATIONS["gelu_erf"](g, linear(norm(x), 32, 64)), 64, 32))
 
 
+@pattern(3, channels=12, sizes=[(1, 9, 37), (2, 3, 2)])
+@pattern(3, channels=12, sizes=[(1, 9, 37)], name="half_dilated_depthwise", real=np.float16)
+def dilated_depthwise(g):
+    y = g.conv("x", 12, (3, 3), group=12, dilations=[2, 2], pads=[2] * 4)
+    return g.conv(y, 12, (5, 5), group=12, dilations=[3, 2], pads=[6, 4, 6, 4])
+
+
+@pattern(3, channels=24, sizes=[(2, 5, 3), (1, 41, 43)])
+@pattern(3, channels=24, sizes=[(1, 41, 43)], name="half_group_norm", real=np.float16)
+def group_norm(g):
+    y = g.op("GroupNormalization", g.conv("x", 24), g.weights(24), g.weights(24), num_groups=4)
+    return ACTIVATIONS["silu"](g, y)
+
+
+@pattern(6, channels=4200, sizes=[(2, 2, 3)])
+def groups_wider_than_a_block(g):
+    return g.op("GroupNormalization", "x", g.weights(4200), g.weights(4200), num_groups=2)
+
+
+@pattern(1, sizes=[(2, 3, 20)])
+def unit_length(g):
+    length = g.op("Clip", g.op("ReduceL2", "x", g.integers([-1])), 1e-12)
+    return g.op("Div", "x", g.op("Expand", length, g.op("Shape", "x")))
+
+
+@pattern(1, channels=3, sizes=[(2, 10, 16)], tf32=True)
+@pattern(1, channels=3, sizes=[(2, 10, 16)], name="half_attention_with_two_biases", real=np.float16)
+def attention_with_two_biases(g):
+    x = g.reshape("x", [2, 3, 10, 16])
+    scores = g.op("MatMul", x, g.op("Transpose", x, perm=[0, 1, 3, 2]))
+    scores = g.op("Add", g.op("Add", g.op("Div", scores, 16), g.weights((3, 10, 10))), g.weights((2, 1, 10, 10)))
+    return g.op("MatMul", g.op("Softmax", scores), x)
+
+
 @pytest.mark.parametrize("name", PATTERNS)
 def test_a_pattern_agrees_with_onnxruntime_in_few_steps(name):
     make, steps, tf32 = PATTERNS[name]
