@@ -94,6 +94,8 @@ Ort::Session load_stock(const std::filesystem::path& model, const StockOptions& 
         {"use_tf32", options.tf32 ? "1" : "0"},
         {"prefer_nhwc", options.nhwc ? "1" : "0"},
         {"enable_cuda_graph", options.mode == Mode::kGraphed ? "1" : "0"}};
+    // The reference is not timed, and cuDNN's best plans without TF32 can ask for over 30 GiB.
+    if (!options.tf32) values["cudnn_conv_use_max_workspace"] = "0";
     if (options.shrink) values["arena_extend_strategy"] = "kSameAsRequested";
     cuda.Update(values);
     if (stream) cuda.UpdateWithValue("user_compute_stream", stream);

@@ -9,7 +9,7 @@ import rattler
 
 
 async def fetch(name: str, folder: str, specs: list[str]) -> None:
-    platform = rattler.Platform.current() if name == "native" else rattler.Platform(name)  # type: ignore[arg-type]
+    platform = rattler.Platform.current() if name == "native" else rattler.Platform(name)
     virtual = rattler.VirtualPackage.detect() if name == "native" else []
     records = await rattler.solve(["conda-forge"], specs, platforms=[platform, "noarch"], virtual_packages=virtual)
     with tempfile.TemporaryDirectory() as cache:

@@ -33,10 +33,7 @@ void Engine::execute(Choice choice, const Run& run, Ran& ran, const std::functio
     weights_.find(*ran.program, execution.bindings);
   }
   if (ran.program->stages > 1) ran.wait_reason = kReadsBack;
-  for (execution.bind(); execution.next_stage();) {
-    execution.plan(plan_);
-    submit(execution);
-  }
+  for (execution.bind(); execution.next_stage();) submit(execution);
 }
 
 Ran Engine::run(const Run& run) {
@@ -45,7 +42,14 @@ Ran Engine::run(const Run& run) {
   if (auto narrow = half_ ? half_->choose(wide, run, ran) : std::nullopt) {
     half_->run(std::move(*narrow), std::move(wide), run, draw_, ran);
   } else {
-    execute(std::move(wide), run, ran, [&](Execution&) { launcher_.launch(plan_, run.stream); });
+    execute(std::move(wide), run, ran, [&](Execution& execution) {
+      // Step by step, so that the GPU works while the rest is planned.
+      execution.plan(plan_, [&](const Step& /*step*/) {
+        launcher_.launch(plan_, run.stream);
+        plan_.launches.clear();
+        plan_.arguments.clear();
+      });
+    });
   }
   ++draw_.run;
   return ran;
@@ -57,7 +61,8 @@ Recording Engine::record(const Run& run) {
   if (auto narrow = half_ ? half_->choose(wide, run, ran) : std::nullopt)
     return half_->record(std::move(*narrow), std::move(wide), run, draw_);
   Recording recording;
-  execute(std::move(wide), run, ran, [&](Execution&) {
+  execute(std::move(wide), run, ran, [&](Execution& execution) {
+    execution.plan(plan_);
     recording = {launcher_.make_graph(plan_, plan_.launches), nullptr, plan_.launches.size()};
   });
   return recording;
@@ -69,8 +74,10 @@ std::string Engine::profile(const Run& run) {
   auto narrow = half_ ? half_->choose(wide, run, ran) : std::nullopt;
   const std::vector<Peak> peaks = narrow ? half_->find_peaks(wide, run, draw_) : std::vector<Peak>();
   Profile profile(launcher_, run.stream);
-  execute(narrow ? std::move(*narrow) : std::move(wide), run, ran,
-          [&](Execution& execution) { profile.add(plan_, *execution.program(), execution.planner); });
+  execute(narrow ? std::move(*narrow) : std::move(wide), run, ran, [&](Execution& execution) {
+    execution.plan(plan_);
+    profile.add(plan_, *execution.program(), execution.planner);
+  });
   return profile.json(peaks);
 }
 

@@ -49,7 +49,7 @@ class Engine {
   std::string profile(const Run& run);
 
  private:
-  /// Calls `submit` with each stage's plan, in `plan_`.
+  /// Calls `submit` to plan and run each stage.
   void execute(Choice choice, const Run& run, Ran& ran, const std::function<void(Execution&)>& submit);
 
   std::shared_ptr<Model> model_;

@@ -1,7 +1,5 @@
 #include "engine/launcher.hpp"
 
-#include <set>
-
 namespace iw::engine {
 namespace {
 
@@ -17,6 +15,22 @@ bool may_serve(std::string_view name, Type type, bool tf32, std::span<const char
 
 }  // namespace
 
+std::set<std::pair<const Module*, int>> possible_kernels(const Program& program) {
+  std::set<std::pair<const Module*, Type>> used;
+  for (const Step& step : program.steps) {
+    if (step.form == nullptr) continue;
+    for (const Module* module = step.form->module; module != nullptr; module = module->companion)
+      used.emplace(module, step.inputs.empty() ? Type::kNone : step.inputs[0].type);
+  }
+  std::set<std::pair<const Module*, int>> kernels;
+  for (const auto& [module, type] : used) {
+    for (int kernel = 0; kernel < std::ssize(module->names); ++kernel) {
+      if (may_serve(module->names[kernel], type, program.target.tf32, module->names)) kernels.emplace(module, kernel);
+    }
+  }
+  return kernels;
+}
+
 cuda::Function Launcher::function(const Module& module, int kernel) {
   std::vector<cuda::Function>& loaded = functions_.try_emplace(&module, module.names.size()).first->second;
   if (loaded[kernel] == nullptr) {
@@ -29,15 +43,7 @@ cuda::Function Launcher::function(const Module& module, int kernel) {
 }
 
 void Launcher::preload(const Program& program) {
-  std::set<std::pair<const Module*, Type>> used;
-  for (const Step& step : program.steps) {
-    if (step.form != nullptr) used.emplace(step.form->module, step.inputs.empty() ? Type::kNone : step.inputs[0].type);
-  }
-  for (const auto& [module, type] : used) {
-    for (int kernel = 0; kernel < std::ssize(module->names); ++kernel) {
-      if (may_serve(module->names[kernel], type, program.target.tf32, module->names)) function(*module, kernel);
-    }
-  }
+  for (const auto& [module, kernel] : possible_kernels(program)) function(*module, kernel);
 }
 
 cuda::KernelCall Launcher::call_of(const Plan& plan, const Launch& launch) {

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "cuda/graph.hpp"
 #include "engine/plan.hpp"
 
 namespace iw::engine {
+
+/// Those that any plan of the program may choose, each with its family.
+std::set<std::pair<const Module*, int>> possible_kernels(const Program& program);
 
 /// Launches plans in one context, which must be current.
 class Launcher {
@@ -14,7 +18,7 @@ class Launcher {
 
   [[nodiscard]] const cuda::ContextPtr& context() const noexcept { return context_; }
 
-  /// Loads the kernels that any plan of the program may choose, since loading may wait for the whole context.
+  /// Loads its possible kernels, since loading may wait for the whole context.
   void preload(const Program& program);
   void launch(const Plan& plan, cuda::NativeStream stream);
   void append(cuda::KernelChain& chain, const Plan& plan, std::span<const Launch> launches);

@@ -17,6 +17,7 @@ struct Module {
   const cuda::KernelImage* image;
   std::span<const char* const> names;
   bool takes_all_shared_memory = false;
+  const Module* companion = nullptr;  // which a step of this family may launch instead
 };
 
 /// A kind of step.

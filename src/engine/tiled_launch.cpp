@@ -3,17 +3,12 @@
 #include <algorithm>
 
 #include "engine/cost_model.hpp"
-#include "kernels/resident/list.hpp"
 #include "platform/system.hpp"
 
 namespace iw::engine {
 namespace {
 
 using namespace kernels;  // NOLINT(google-build-using-namespace)
-
-namespace resident {
-IW_MODULE(resident, IW_RESIDENT_KERNELS, true);
-}
 
 Problem problem_of(const GemmArguments& a, Math math) {
   const auto number = [](auto value) { return static_cast<u32>(value); };

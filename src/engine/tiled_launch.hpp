@@ -3,11 +3,15 @@
 #include "engine/emitter.hpp"
 #include "kernels/gemm/arguments.hpp"
 #include "kernels/gemm/list.hpp"
+#include "kernels/resident/list.hpp"
 
 namespace iw::engine {
 
+namespace resident {
+IW_MODULE(resident, IW_RESIDENT_KERNELS, true);
+}
 namespace gemm {
-IW_MODULE(gemm, IW_GEMM_KERNELS, true);
+IW_MODULE(gemm, IW_GEMM_KERNELS, true, &resident::kModule);
 }
 
 /// Chooses a tiling for the product, and launches it.

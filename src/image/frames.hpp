@@ -13,7 +13,7 @@ namespace iw::image {
 using ReadBytes = std::function<Buffer(const indwell_plane& plane, std::uint64_t before, std::uint64_t size)>;
 
 /// `textures` are those of the image and of its chroma planes, or null.
-Pictures frame_of(const indwell_image& image, const std::array<const Texture*, 3>& textures,
+Pictures frame_of(const indwell_image& given, const std::array<const Texture*, 3>& textures,
                   const ReadBytes& read_bytes);
 
 }  // namespace iw::image

@@ -3,6 +3,7 @@
 
 #include "ir/quantised.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "passes/passes.hpp"
@@ -139,9 +140,11 @@ bool take_scales(std::vector<Ref>& inputs, Ref factor, Ref product) {
   Ref& scalar = inputs[QuantisedLinear::kInputScale];
   Ref& columns = inputs[QuantisedLinear::kColumnScales];
   if (scalar || columns || inputs[QuantisedLinear::kBias] || factor.type() != Type::kFloat) return false;
-  if ((columns = by_column(factor, product))) return true;
+  columns = by_column(factor, product);
+  if (columns) return true;
   for (std::size_t side = 0; is(factor, Opcode::kMul) && side < 2; ++side) {
-    if (factor.input(side).rank() != 0 || !(columns = by_column(factor.input(1 - side), product))) continue;
+    if (factor.input(side).rank() == 0) columns = by_column(factor.input(1 - side), product);
+    if (!columns) continue;
     scalar = factor.input(side);
     return true;
   }

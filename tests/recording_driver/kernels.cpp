@@ -79,7 +79,7 @@ CUresult add_conditional(CUgraphNode* node, CUgraph_st& graph, std::span<const C
     return fault("a condition is of another graph or context, or has two nodes");
   if (edges != nullptr || !std::ranges::all_of(after, [&](CUgraphNode each) { return owns(graph, each); }))
     return fault("a conditional node's edges are not plain ones of its graph");
-  const std::shared_ptr<CUgraph_st::Condition> condition = *found;
+  const std::shared_ptr<CUgraph_st::Condition>& condition = *found;
   condition->body = std::make_unique<CUgraph_st>();
   condition->body->is_body = true;
   condition->body_handle = condition->body.get();

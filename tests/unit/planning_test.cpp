@@ -6,6 +6,7 @@
 #include <functional>
 #include <protozero/pbf_writer.hpp>
 
+#include "engine/launcher.hpp"
 #include "ops/coverage.hpp"
 #include "support/fixture.hpp"
 
@@ -71,10 +72,12 @@ TEST(Planning, RealModelsFitEveryGpu) {
           const Planned planned = plan_run(model, {&feed, 1}, gpu);
           EXPECT_EQ(planned.program, model.likely());
           EXPECT_GE(planned.plan.launches.size(), planned.program->steps.size());
+          const auto preloaded = engine::possible_kernels(*planned.program);
           for (const engine::Launch& launch : planned.plan.launches) {
             const std::string_view kernel = launch.module->names[launch.kernel];
             EXPECT_TRUE(can_launch(launch.shape, gpu)) << kernel;
             EXPECT_FALSE(gpu.compute_capability < 80 && kernel.ends_with("tf32")) << kernel;
+            EXPECT_TRUE(preloaded.contains({launch.module, launch.kernel})) << kernel;
           }
         }
       }

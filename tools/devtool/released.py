@@ -72,10 +72,11 @@ def test(jobs: int | None = None) -> None:
     checks: list[tuple[list[str | Path], dict[str, str]]] = [
         ([FOLDER / "api-tests", "--gtest_brief=1"], on_cpu),
         ([FOLDER / "api-tests", "--gtest_brief=1", gpu_test_filter()], on_emulator),
-        *(([FOLDER / name, MODELS / "add_one.onnx"], env) for name in examples for env in (on_cpu, on_emulator)),
-        # The others are the very files that ./dev test runs.
-        *(([PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", file], on_cpu) for file in changed),
     ]
+    for name in examples:
+        checks.extend(([FOLDER / name, MODELS / "add_one.onnx"], env) for env in (on_cpu, on_emulator))
+    # The others are the very files that ./dev test runs.
+    checks.extend(([PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", file], on_cpu) for file in changed)
     with ThreadPoolExecutor(jobs or build.default_jobs()) as pool:
         for printed in pool.map(lambda check: run(*check[0], env=check[1], capture=True), checks):
             print(*printed.splitlines()[-2:], sep="\n")

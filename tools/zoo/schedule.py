@@ -128,7 +128,8 @@ class Schedule:
         result.merge(worker.call(method, *arguments, limit=limit) or {})
 
     def loads_alone(self, trial: Trial) -> bool:
-        return not self.options.check and trial.side in self.options.load_alone
+        is_spare = self.is_quick(trial) and "NHWC" in trial.variant  # its twin gives the figure
+        return not self.options.check and trial.side in self.options.load_alone and not is_spare
 
     def load(self, worker: Worker, result: Result) -> None:
         self.ask(worker, result, "load")

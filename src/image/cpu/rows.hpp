@@ -59,7 +59,7 @@ void add_tap(const float* from, Tap tap, Term term, std::int32_t count, float* s
 /// Both taps of a bilinear filter. The second reads the same pixel as the first, or the next.
 void sum_tap_pair(const float* from, Tap left, Tap right, std::int32_t count, float* sum);
 /// Of a warped region. Its filter is bilinear, and the source has packed bytes.
-void warp_packed_row(const Surface& source, const Region& region, std::int32_t row, std::int32_t count, const Row& to);
+void warp_packed_row(const Surface& source, const Region& given, std::int32_t row, std::int32_t count, const Row& to);
 
 void add_row(const float* from, float weight, Term term, std::int32_t count, float* sum);
 /// The result is `room`, or the mixture's only row.
@@ -71,7 +71,7 @@ void write_mixture(const Surface& target, std::int32_t y, const cuda::image::Con
 /// `to` may have more channels than `from`, or one for its three.
 void convert_row(const cuda::image::Conversion& conversion, const Row& from, std::int32_t count, const Row& to);
 
-void find_shares(const cuda::image::Share& share, const float* matte, std::int32_t count, float* shares);
+void find_shares(const cuda::image::Share& given, const float* matte, std::int32_t count, float* shares);
 void blend_row(const float* other, const float* shares, std::int32_t count, float* frame);
 
 }  // namespace iw::image::cpu
