@@ -21,15 +21,19 @@ Buffer stage(Operation& operation, const Buffer& buffer, bool fill) {
 void deliver_rows(Operation& operation, const Buffer& target, const Buffer& staged, std::uint64_t row_size,
                   std::uint64_t pitch) {
   if (staged.data == target.data || row_size == pitch) return deliver(operation, target, staged);
-  if (target.space == Space::kPinned) {
+  const std::uint64_t count = target.size / pitch + 1;
+  const auto copy_rows = [&](std::byte* to, std::uint64_t its_pitch) {
     operation.note_work();
-    cuda::copy_rows({.data = target.data, .pitch = pitch}, {.data = staged.data, .pitch = pitch}, row_size,
-                    target.size / pitch + 1, operation.native());
-    return;
-  }
-  std::vector<std::byte> rows(staged.size);
-  operation.copy({nullptr, rows.data(), rows.size(), Space::kPageable}, staged);
-  for (std::uint64_t at = 0; at < target.size; at += pitch) std::memcpy(target.data + at, &rows[at], row_size);
+    cuda::copy_rows({.data = to, .pitch = its_pitch}, {.data = staged.data, .pitch = pitch}, row_size, count,
+                    operation.native());
+  };
+  if (target.space == Space::kPinned) return copy_rows(target.data, pitch);
+  // The gaps were never written, and need not cross the bus.
+  const Buffer packed = operation.device()->memory().with_room([&] { return operation.allocate(count * row_size); });
+  copy_rows(packed.data, row_size);
+  std::vector<std::byte> rows(packed.size);
+  operation.copy({nullptr, rows.data(), rows.size(), Space::kPageable}, packed);
+  for (std::uint64_t row = 0; row < count; ++row) std::memcpy(target.data + row * pitch, &rows[row * row_size], row_size);
 }
 
 /// Kernels read only gray and RGB textures in place, and only through a surface object.
