@@ -33,7 +33,8 @@ void deliver_rows(Operation& operation, const Buffer& target, const Buffer& stag
   copy_rows(packed.data, row_size);
   std::vector<std::byte> rows(packed.size);
   operation.copy({nullptr, rows.data(), rows.size(), Space::kPageable}, packed);
-  for (std::uint64_t row = 0; row < count; ++row) std::memcpy(target.data + row * pitch, &rows[row * row_size], row_size);
+  for (std::uint64_t row = 0; row < count; ++row)
+    std::memcpy(target.data + row * pitch, &rows[row * row_size], row_size);
 }
 
 /// Kernels read only gray and RGB textures in place, and only through a surface object.

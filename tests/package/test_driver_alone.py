@@ -145,6 +145,6 @@ def test_the_old_runtime_in_system32_is_passed_over(wine, tmp_path):
     command = unpacked_command(wine, tmp_path)
     run(windows.COMPILER, "-xc", "-shared", "-o", old, package.ROOT / "tests/libraries/old_runtime.c")
     try:
-        assert "y  float32 [4]" in wine.run(command, "inspect", MODEL, env={"WINEPATH": str(windows.onnxruntime())})
+        assert "y  float32 [4]" in wine.run(command, "inspect", MODEL, env={"WINEPATH": f"Z:{windows.onnxruntime()}"})
     finally:
         old.unlink()

@@ -53,15 +53,17 @@ def wheel(*settings: str, env: dict[str, str] | None = None) -> None:
 
 def windows_wheel() -> None:
     python, tag = windows.python(), windows.PYTHON_VERSION.replace(".", "")
+    suffix = f".cp{tag}-win_amd64.pyd"
     variables = {
         "CMAKE_TOOLCHAIN_FILE": windows.TOOLCHAIN,
         "CMAKE_CXX_FLAGS_RELEASE": windows.release_flags(),
         "Python_INCLUDE_DIR": python / "include",
         "Python_LIBRARY": python / "libs" / f"python{tag}.lib",
-        "NB_SUFFIX": f".cp{tag}-win_amd64.pyd",
+        "NB_SUFFIX": suffix,
     }
     settings = [f"cmake.define.{name}={value}" for name, value in variables.items()]
-    wheel("build-dir=build-wheel-windows", *settings, env={"_PYTHON_HOST_PLATFORM": "win-amd64", **windows.CCACHE})
+    target = {"_PYTHON_HOST_PLATFORM": "win-amd64", "SETUPTOOLS_EXT_SUFFIX": suffix}
+    wheel("build-dir=build-wheel-windows", *settings, env={**target, **windows.CCACHE})
 
 
 def dotnet(*arguments: str | Path, cache: Path) -> None:
