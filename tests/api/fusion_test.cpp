@@ -66,7 +66,6 @@ TEST_P(FusionGpu, RandomNetworksMatchUnfusedOnes) {
       std::vector<Array> actual;
       std::vector<Array> expected;
       ASSERT_NO_THROW(actual = run(fused, x, round / 2)) << "round " << round;
-      if (round >= 2 && round < 6) continue;
       ASSERT_NO_THROW(expected = run(unfused, x)) << "round " << round;
       EXPECT_LT(worst_error(actual, expected), model.half ? 2e-2 : 1e-4) << "round " << round;
     }

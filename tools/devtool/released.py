@@ -13,6 +13,7 @@ COMMIT = "37398ff651f09facbbae4eabc8a0824c1810a2f4"
 FOLDER = BUILD / "released"
 MODELS = BUILD / "test-models"
 DRIVER = BUILD / "lib" / "libindwell-recording-driver.so"
+CLASHING_NAMES = ["kKinds", "kRounds"]  # private to several files
 PYTHON_TESTS = ["tests/python/test_python.py", "tests/python/test_images.py", "tests/cli/test_cli.py"]
 
 
@@ -29,12 +30,14 @@ def check_out() -> bool:
 
 
 def join_api_tests() -> Path:
-    """As one translation unit, since the headers take most of the time. Two files have a kRounds of their own."""
+    """As one translation unit, since the headers take most of the time."""
     files = [*sorted(FOLDER.glob("tests/support/*.cpp")), *sorted(FOLDER.glob("tests/api/*.cpp"))]
     joined = FOLDER / "api_tests.cpp"
-    joined.write_text(
-        "".join(f'#define kRounds {file.stem}_rounds\n#include "{file}"\n#undef kRounds\n' for file in files)
-    )
+    lines = []
+    for file in files:
+        lines += [f"#define {name} {file.stem}_{name}" for name in CLASHING_NAMES]
+        lines += [f'#include "{file}"', *(f"#undef {name}" for name in CLASHING_NAMES)]
+    joined.write_text("\n".join(lines))
     return joined
 
 
