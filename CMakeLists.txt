@@ -11,6 +11,7 @@ option(INDWELL_BUILD_PYTHON "Build the Python module" OFF)
 option(INDWELL_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(INDWELL_FETCH "Download ONNX Runtime's and CUDA's headers, and nvcc, where they are missing" ON)
 option(INDWELL_PRECOMPILE "Precompile common headers: faster from nothing, but ccache cannot help" OFF)
+option(INDWELL_PORTABLE_KERNELS "Give sm_90 the other GPUs' kernels too, for INDWELL_PORTABLE=1" OFF)
 option(INDWELL_WERROR "Treat compiler warnings as errors" OFF)
 set(INDWELL_SANITIZE "" CACHE STRING "Sanitizers, as given to -fsanitize=")
 

@@ -5,69 +5,91 @@ cmake_path(GET STEM FILENAME name)
 cmake_path(GET STEM PARENT_PATH folder)
 file(MAKE_DIRECTORY "${folder}")
 
-function(write_source storage data size)
+function(write_source storage data portable)
   file(WRITE "${STEM}.cpp" "#include \"cuda/kernel_image.hpp\"
 ${storage}
 namespace iw::cuda::kernels {
 extern const KernelImage ${name};
-const KernelImage ${name}{\"${name}\", ${data}, ${size}};
+const KernelImage ${name}{\"${name}\", ${data}, ${portable}};
 }
 ")
 endfunction()
 
 if(NOT NVCC OR NOT ARCHS)
   file(WRITE "${STEM}.d" "")
-  write_source("" nullptr 0)
+  write_source("" nullptr nullptr)
   return()
 endif()
 
 string(REPLACE "," ";" archs "${ARCHS}")
-set(flags -std=c++20 -O3 --expt-relaxed-constexpr)
-set(targets -Xfatbin=-compress-all)
+set(flags -std=c++20 -O3 --expt-relaxed-constexpr -Xfatbin=-compress-all)
+set(includes "-I${ROOT}/src" "-I${ROOT}/include")
+list(GET archs -1 last)
+list(TRANSFORM archs REPLACE "-real$" "")
+list(GET archs -1 newest)
+set(targets "")
 foreach(arch IN LISTS archs)
   string(REGEX REPLACE "^90$" 90a arch "${arch}") # the same GPUs, with wgmma
   list(APPEND targets "-gencode=arch=compute_${arch},code=sm_${arch}")
 endforeach()
-list(GET archs -1 newest)
-list(APPEND targets "-gencode=arch=compute_${newest},code=compute_${newest}")
-set(includes "-I${ROOT}/src" "-I${ROOT}/include")
+if(last STREQUAL newest)
+  list(APPEND targets "-gencode=arch=compute_${newest},code=compute_${newest}")
+endif()
 
 execute_process(COMMAND "${NVCC}" ${flags} ${includes} -arch=compute_${newest} -MM -MT "${STEM}.cpp" -MF "${STEM}.d"
                         "${SOURCE}" COMMAND_ERROR_IS_FATAL ANY)
-execute_process(COMMAND "${NVCC}" --version OUTPUT_VARIABLE key)
+execute_process(COMMAND "${NVCC}" --version OUTPUT_VARIABLE contents)
 file(READ "${STEM}.d" rule)
 string(REGEX REPLACE "^[^\n]* : |\\\\\r?\n" " " rule "${rule}")
 separate_arguments(inputs UNIX_COMMAND "${rule}")
+set(is_portable TRUE)
 foreach(input IN LISTS inputs)
   file(SHA256 "${input}" hash)
-  string(APPEND key "${hash}")
+  string(APPEND contents "${hash}")
+  file(STRINGS "${input}" guards REGEX "^#ifdef __CUDA_ARCH_FEAT_SM90_ALL")
+  if(guards AND input MATCHES "\\.cuh$")
+    set(is_portable FALSE)
+  endif()
 endforeach()
-string(SHA256 key "${key}${flags}${targets}")
 
-set(fatbin "${CACHE_DIR}/${name}-${key}.fatbin")
-file(MAKE_DIRECTORY "${CACHE_DIR}")
-file(LOCK "${fatbin}.lock")
-if(NOT EXISTS "${fatbin}")
-  execute_process(COMMAND "${NVCC}" ${flags} ${includes} ${targets} --threads=2 -fatbin -o "${fatbin}.part" "${SOURCE}"
-                  COMMAND_ERROR_IS_FATAL ANY)
-  file(RENAME "${fatbin}.part" "${fatbin}")
-endif()
-file(COPY_FILE "${fatbin}" "${STEM}.fatbin")
-file(SIZE "${fatbin}" size)
+# embed(<symbol> <nvcc's targets>...): adds the array to `storage`.
+function(embed symbol)
+  string(SHA256 key "${contents}${flags}${ARGN}")
+  set(fatbin "${CACHE_DIR}/${name}-${key}.fatbin")
+  file(MAKE_DIRECTORY "${CACHE_DIR}")
+  file(LOCK "${fatbin}.lock")
+  if(NOT EXISTS "${fatbin}")
+    execute_process(COMMAND "${NVCC}" ${flags} ${includes} ${ARGN} --threads=2 -fatbin -o "${fatbin}.part" "${SOURCE}"
+                    COMMAND_ERROR_IS_FATAL ANY)
+    file(RENAME "${fatbin}.part" "${fatbin}")
+  endif()
+  file(COPY_FILE "${fatbin}" "${folder}/${symbol}.fatbin")
 
-set(symbol "iw_fatbin_${name}")
-if(AS_ARRAY)
-  file(READ "${fatbin}" bytes HEX)
-  string(REGEX REPLACE "(................................)" "\\1\n" bytes "${bytes}")
-  string(REGEX REPLACE "([0-9a-f][0-9a-f])" "0x\\1," bytes "${bytes}")
-  write_source("alignas(64) static const unsigned char ${symbol}[] = {${bytes}};" ${symbol} ${size})
-else()
-  write_source("// ${key}
+  if(AS_ARRAY)
+    file(READ "${fatbin}" bytes HEX)
+    string(REGEX REPLACE "(................................)" "\\1\n" bytes "${bytes}")
+    string(REGEX REPLACE "([0-9a-f][0-9a-f])" "0x\\1," bytes "${bytes}")
+    string(APPEND storage "alignas(64) static const unsigned char ${symbol}[] = {${bytes}};\n")
+  else()
+    string(APPEND storage "// ${key}
 #ifdef _WIN32
 #define READ_ONLY \".section .rdata,\\\"dr\\\"\\n\"
 #else
 #define READ_ONLY \".section .rodata\\n\"
 #endif
-asm(READ_ONLY \".balign 64\\n${symbol}:\\n.incbin \\\"${STEM}.fatbin\\\"\\n.text\");
-extern \"C\" const unsigned char ${symbol}[];" ${symbol} ${size})
+asm(READ_ONLY \".balign 64\\n${symbol}:\\n.incbin \\\"${folder}/${symbol}.fatbin\\\"\\n.text\");
+extern \"C\" const unsigned char ${symbol}[];\n")
+  endif()
+  set(storage "${storage}" PARENT_SCOPE)
+endfunction()
+
+set(storage "")
+embed(iw_${name} ${targets})
+if(is_portable)
+  write_source("${storage}" iw_${name} iw_${name})
+elseif(PORTABLE AND 90 IN_LIST archs)
+  embed(iw_portable_${name} -gencode=arch=compute_90,code=sm_90)
+  write_source("${storage}" iw_${name} iw_portable_${name})
+else()
+  write_source("${storage}" iw_${name} nullptr)
 endif()

@@ -18,7 +18,7 @@ set(default_archs "75;80;86;90;100;120")
 if(DEFINED ENV{INDWELL_CUDA_ARCHS})
   set(default_archs "$ENV{INDWELL_CUDA_ARCHS}")
 endif()
-set(INDWELL_CUDA_ARCHS "${default_archs}" CACHE STRING "GPU architectures; the last also gets PTX. Empty: no kernels")
+set(INDWELL_CUDA_ARCHS "${default_archs}" CACHE STRING "GPU architectures; the last also gets PTX, unless it ends in -real. Empty: no kernels")
 
 # The sources need CUDA 13, so an older toolkit is passed over.
 function(indwell_check_nvcc result nvcc)

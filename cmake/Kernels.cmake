@@ -19,7 +19,8 @@ function(indwell_embed_kernels variable)
     add_custom_command(
       OUTPUT "${stem}.cpp"
       COMMAND "${CMAKE_COMMAND}" "-DNVCC=${INDWELL_NVCC}" "-DARCHS=${archs}" "-DSOURCE=${kernel}" "-DSTEM=${stem}"
-              "-DROOT=${PROJECT_SOURCE_DIR}" "-DCACHE_DIR=${kernel_cache}" "-DAS_ARRAY=${MSVC}" -P "${script}"
+              "-DROOT=${PROJECT_SOURCE_DIR}" "-DCACHE_DIR=${kernel_cache}" "-DAS_ARRAY=${MSVC}"
+              "-DPORTABLE=${INDWELL_PORTABLE_KERNELS}" -P "${script}"
       DEPENDS "${kernel}" "${script}"
       DEPFILE "${stem}.d"
       COMMENT "Compiling kernels ${name}"

@@ -1,6 +1,7 @@
 """Fit the cost model that chooses products' tilings, and write its numbers into src/engine/cost_table.hpp.
 
-It reads what `INDWELL_SWEEP_TILINGS=1 indwell profile MODEL --json` prints, for any number of models. Needs SciPy.
+It reads what `INDWELL_SWEEP_TILINGS=1 indwell profile MODEL --json` prints, for any number of models. Those of
+the portable kernels fit a column of their own. Needs SciPy.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 TABLE = Path(__file__).resolve().parents[1] / "src/engine/cost_table.hpp"
-ROW = re.compile(r"X\((\w+), (k\w+), ([-+.e\d]+)\)")
+ROW = re.compile(r"X\((\w+), (k\w+), ([-+.e\d]+), ([-+.e\d]+)\)")
 BOUNDS = ("kSerial", "kLatency", "kThroughput", "kCache")
 
 Floats = NDArray[np.float64]
@@ -36,13 +37,14 @@ class Trials:
         return np.minimum.reduceat(self.microseconds, self.starts)
 
 
-def read_trials(files: list[Path], names: list[str]) -> Trials:
+def read_trials(files: list[Path], names: list[str], *, portable: bool) -> Trials | None:
     products: dict[tuple[int, ...], list[dict[str, Any]]] = {}
     for file in files:
         for sweep in json.loads(file.read_text()).get("sweeps", []):
-            products.setdefault(tuple(sweep["problem"]), sweep["trials"])
+            if sweep["portable"] == portable:
+                products.setdefault(tuple(sweep["problem"]), sweep["trials"])
     if not products:
-        raise SystemExit("these profiles have no sweeps: make them with INDWELL_SWEEP_TILINGS=1")
+        return None
     trials = [trial for each in products.values() for trial in each]
     return Trials(
         np.array([[trial["terms"].get(name, 0) for name in names] for trial in trials], float),
@@ -91,18 +93,23 @@ def regret(trials: Trials, times: Floats) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("profiles", nargs="+", type=Path)
-    table = TABLE.read_text()
-    rows = ROW.findall(table)
-    names = [name for name, _, _ in rows]
-    bounds = np.array([BOUNDS.index(bound) for _, bound, _ in rows])
-    trials = read_trials(parser.parse_args().profiles, names)
-    before = np.array([float(cost) for _, _, cost in rows])
-    after = fit(trials, bounds, before)
-    print(f"{len(trials.terms):,} tilings of {len(trials.starts):,} products. The chosen one's time over the best's:")
-    for label, costs in (("before", before), ("after", after)):
-        print(f"  {label}: {regret(trials, estimate(trials, bounds, costs)[0]):.3f}")
-    fitted = dict(zip(names, after.round(5), strict=True))
-    TABLE.write_text(ROW.sub(lambda row: f"X({row[1]}, {row[2]}, {fitted[row[1]]:.3g})", table))
+    profiles, table = parser.parse_args().profiles, TABLE.read_text()
+    names, bound_names, *columns = zip(*ROW.findall(table), strict=True)
+    bounds = np.array([BOUNDS.index(bound) for bound in bound_names])
+    costs = np.array(columns, float)
+    swept = {column: read_trials(profiles, list(names), portable=bool(column)) for column in range(len(costs))}
+    if not any(swept.values()):
+        raise SystemExit("these profiles have no sweeps: make them with INDWELL_SWEEP_TILINGS=1")
+    for column, trials in swept.items():
+        if not trials:
+            continue
+        before = regret(trials, estimate(trials, bounds, costs[column])[0])
+        costs[column] = fit(trials, bounds, costs[column]).round(5)
+        after = regret(trials, estimate(trials, bounds, costs[column])[0])
+        print(f"{len(trials.terms):,} {'portable ' * column}tilings of {len(trials.starts):,} products.", end=" ")
+        print(f"The chosen one's time over the best's: {before:.3f} before, and {after:.3f} after")
+    fitted = {name: ", ".join(f"{cost:.3g}" for cost in each) for name, each in zip(names, costs.T, strict=True)}
+    TABLE.write_text(ROW.sub(lambda row: f"X({row[1]}, {row[2]}, {fitted[row[1]]})", table))
 
 
 if __name__ == "__main__":

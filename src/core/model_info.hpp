@@ -84,11 +84,29 @@ struct ModelInfo {
   FusionReport fusion;
 };
 
+/// An output that is an input with more after it along one axis, as a decoder's cache is.
+struct Growth {
+  std::size_t input = 0;
+  std::size_t output = 0;
+  int axis = 0;
+  std::int64_t places = 0;  // of the output, along that axis
+};
+
+/// An input lies as if it had `places` along `axis`, and the run makes `output` by writing after it.
+struct Room {
+  int axis = -1;
+  std::size_t output = 0;
+  std::int64_t places = 0;
+
+  explicit operator bool() const noexcept { return axis >= 0; }
+};
+
 /// An input, in the model's order. `data` is on the GPU unless the port is `on_host`.
 struct Feed {
   std::byte* data = nullptr;
   Shape shape;
   const Value* value = nullptr;
+  Room room{};
 };
 
 struct Fetch {

@@ -1,16 +1,19 @@
 #include "cuda/context.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/error.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/pending_waits.hpp"
+#include "platform/system.hpp"
 
 namespace iw::cuda {
 namespace {
 
 // Events that wait for reuse. More than this are left over from a burst.
 constexpr std::size_t kMostSpareEvents = 256;
+constexpr std::uint32_t kGeForceSharedBytes = 99 << 10;
 
 CUdevice device_at(int index) {
   if (const int count = device_count(); index < 0 || index >= count) {
@@ -136,6 +139,10 @@ Context::Context(CUctx_st* native, int index, bool primary) : native_(native), i
   capabilities_.shared_memory_cap =
       static_cast<std::uint32_t>(attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
   capabilities_.virtual_memory = attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0;
+  if (platform::environment("INDWELL_PORTABLE") == "1") {
+    capabilities_.forced_portable = capabilities_.has_wgmma();
+    capabilities_.shared_memory_cap = std::min(capabilities_.shared_memory_cap, kGeForceSharedBytes);
+  }
 
   // A context that shares a graphics queue has less shared memory, and no virtual memory calls.
   if (primary) return;
@@ -178,6 +185,9 @@ Function Context::function(const KernelImage& image, std::string_view name, std:
   if (image.data == nullptr) {
     fail(INDWELL_ERROR_UNSUPPORTED, "this indwell was built without nvcc, so it lacks its {} kernels", image.name);
   }
+  const unsigned char* const code = capabilities_.forced_portable ? image.portable : image.data;
+  if (code == nullptr)
+    fail(INDWELL_ERROR_UNSUPPORTED, "INDWELL_PORTABLE is set, and needs a build with INDWELL_PORTABLE_KERNELS");
   std::unique_lock finding(modules_mutex_);
   Module& module = modules_[&image];
   finding.unlock();
@@ -186,7 +196,7 @@ Function Context::function(const KernelImage& image, std::string_view name, std:
   if (found == module.functions.end()) {
     const BlockingSection section(this, "load a kernel for its first use");
     if (module.handle == nullptr) {
-      check(driver().cuModuleLoadData(&module.handle, image.data), "load indwell's kernels");
+      check(driver().cuModuleLoadData(&module.handle, code), "load indwell's kernels");
     }
     std::string symbol(name);
     CUfunction function = nullptr;

@@ -28,6 +28,10 @@ struct Capabilities {
   std::uint32_t shared_memory_cap = 0;  // the most that one block may use in this context
   bool virtual_memory = false;
   bool shares_queue = false;  // CUDA in Graphics
+  /// An sm_90 runs the kernels of other GPUs, within their shared memory.
+  bool forced_portable = false;
+
+  [[nodiscard]] constexpr bool has_wgmma() const noexcept { return compute_capability == 90 && !forced_portable; }
 };
 
 /// At the GPU's highest clocks.

@@ -70,6 +70,7 @@
   X(cuGraphNodeGetType)                      \
   X(cuGraphMemcpyNodeGetParams)              \
   X(cuGraphInstantiateWithFlags)             \
+  X(cuGraphExecKernelNodeSetParams)          \
   X(cuGraphUpload)                           \
   X(cuGraphLaunch)                           \
   X(cuGraphDestroy)                          \

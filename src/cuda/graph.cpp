@@ -34,6 +34,12 @@ std::shared_ptr<CUevent_st> timestamp(NativeStream stream) {
   return owner;
 }
 
+CUDA_KERNEL_NODE_PARAMS parameters_of(const KernelCall& call) {
+  const auto& [grid, block, shared_bytes] = call.shape;
+  return {call.function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes,
+          const_cast<void**>(&call.arguments)};
+}
+
 }  // namespace
 
 ExecutableGraph::~ExecutableGraph() {
@@ -47,6 +53,11 @@ void ExecutableGraph::upload(NativeStream stream) const {
 
 void ExecutableGraph::launch(NativeStream stream) const {
   check(driver().cuGraphLaunch(handle_, stream), "launch a graph");
+}
+
+void ExecutableGraph::update(GraphNode node, const KernelCall& call) {
+  const CUDA_KERNEL_NODE_PARAMS parameters = parameters_of(call);
+  check(driver().cuGraphExecKernelNodeSetParams(handle_, node, &parameters), "change a kernel of a graph");
 }
 
 double ExecutableGraph::time(NativeStream stream) const {
@@ -68,11 +79,8 @@ KernelChain::~KernelChain() {
   driver().cuGraphDestroy(graph_);
 }
 
-void KernelChain::append(const KernelCall& call) {
-  void* pointer = const_cast<void*>(call.arguments);
-  const auto& [grid, block, shared_bytes] = call.shape;
-  const CUDA_KERNEL_NODE_PARAMS parameters{call.function, grid.x,  grid.y,       grid.z,  block.x,
-                                           block.y,       block.z, shared_bytes, &pointer};
+GraphNode KernelChain::append(const KernelCall& call) {
+  const CUDA_KERNEL_NODE_PARAMS parameters = parameters_of(call);
   CUgraphNode node = nullptr;
   CUgraph graph = branch_ != nullptr ? branch_ : graph_;
   check(driver().cuGraphAddKernelNode(&node, graph, nullptr, 0, &parameters), "add a kernel to a graph");
@@ -83,7 +91,7 @@ void KernelChain::append(const KernelCall& call) {
   }
   if (last_ != nullptr)
     check(driver().cuGraphAddDependencies(graph, &last_, &node, &edge, 1), "order a graph's kernels");
-  last_ = node;
+  return last_ = node;
 }
 
 std::uint64_t KernelChain::add_condition(const Context& context) {

@@ -13,6 +13,8 @@ struct CUgraphNode_st;
 // The context must be current for all of these.
 namespace iw::cuda {
 
+using GraphNode = CUgraphNode_st*;
+
 class ExecutableGraph {
  public:
   ExecutableGraph(ContextPtr context, CUgraphExec_st* handle) noexcept
@@ -25,6 +27,8 @@ class ExecutableGraph {
   /// Does the work of a first launch ahead of it.
   void upload(NativeStream stream) const;
   void launch(NativeStream stream) const;
+  /// For later launches. The node's chain must still exist.
+  void update(GraphNode node, const KernelCall& call);
   /// Launches it and waits. Returns the microseconds that it took on the device.
   double time(NativeStream stream) const;
 
@@ -41,7 +45,7 @@ class KernelChain {
   KernelChain& operator=(const KernelChain&) = delete;
   ~KernelChain();
 
-  void append(const KernelCall& call);
+  GraphNode append(const KernelCall& call);
   /// A handle for a kernel of the chain to set with `cudaGraphSetConditional`, on every launch.
   std::uint64_t add_condition(const Context& context);
   /// What is appended from now on runs only if the condition is set. Call it once, if there is a condition.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstddef>
-
 namespace iw::cuda {
 
 /// A fat binary embedded by the build. Each src/cuda/**/NAME.cu defines `iw::cuda::kernels::NAME`: declare it as
@@ -9,7 +7,8 @@ namespace iw::cuda {
 struct KernelImage {
   const char* name;
   const unsigned char* data;  ///< Null when the library was built without nvcc.
-  std::size_t size;
+  /// For sm_90, with none of its own instructions. Null if the build has none.
+  const unsigned char* portable;
 };
 
 }  // namespace iw::cuda

@@ -6,6 +6,7 @@
 #include "engine/lowering.hpp"
 #include "kernels/attention/arguments.hpp"
 #include "kernels/attention/list.hpp"
+#include "platform/system.hpp" // TEMP
 
 namespace iw::engine {
 namespace {
@@ -37,7 +38,7 @@ Heads heads_of(const Tensor& x) {
 
 /// How the work is shared out, for heads of `row_bytes`.
 struct Division {
-  u32 team_threads = 64;
+  u32 team_threads = 32;
   u32 teams = 1;
   u32 splits = 1;
   u32 tiles = 0;  // of keys, for each team
@@ -49,14 +50,11 @@ u32 partial_bytes(u32 head, u32 threads) {
 }
 
 /// Microseconds on an H200, roughly.
-double estimate(const AttentionArguments& a, const Division& d, double heads, u32 row_bytes, const Limits& gpu) {
+double estimate(const Division& d, const AttentionArguments& a, double heads, u32 resident_threads, const Limits& gpu) {
   const double blocks = heads * divide_up(a.queries.rows, d.team_threads / 2) * d.splits;
   const double turns = std::ceil(blocks / gpu.multiprocessors);
-  const u32 together = std::min((row_bytes == 128 && a.queries.type == Type::kHalf ? 384
-                                 : row_bytes / bytes_of(a.queries.type) <= 64      ? 512
-                                                                                   : 256) /
-                                    (d.teams * d.team_threads),
-                                gpu.shared_memory_cap / (d.teams * d.team_bytes));
+  const u32 together =
+      std::min(resident_threads / (d.teams * d.team_threads), gpu.shared_memory_cap / (d.teams * d.team_bytes));
   const double warps = std::min(d.team_threads / 32, divide_up(a.queries.rows, 16U));
   const double latency = std::ceil(turns / together) * (1.5 + d.tiles * (0.8 + 16.0 / d.team_threads));
   const double work = turns * d.teams * (d.tiles + 0.5) * (0.12 * warps + 0.15);
@@ -64,12 +62,14 @@ double estimate(const AttentionArguments& a, const Division& d, double heads, u3
          (d.splits > 1 ? 1.5 + 0.4 * d.splits : 0);
 }
 
-Division divide_work(const AttentionArguments& a, double heads, u32 head, Type type, const Limits& gpu) {
-  const u32 row_bytes = head * bytes_of(type);
+Division divide_work(const AttentionArguments& a, double heads, u32 head, bool biased, const Limits& gpu) {
+  const u32 row_bytes = head * bytes_of(a.queries.type);
   const u32 keys = tile_keys(static_cast<int>(row_bytes));
   const u32 tiles = std::max(divide_up(a.keys.rows, keys), 1U);
+  const u32 resident_threads = head == 32 || (head == 64 && !biased) ? 512 : head == 64 ? 384 : 256;  // by registers
   Division best;
   double least = std::numeric_limits<double>::infinity();
+  int trial = 0; const auto forced = platform::environment("INDWELL_ATT"); // TEMP
   for (Division d; d.team_threads <= 128; d.team_threads *= 2) {
     for (d.teams = 1; d.teams * d.team_threads <= 256; ++d.teams) {
       for (d.splits = 1; d.splits <= 16; d.splits *= 2) {
@@ -77,13 +77,15 @@ Division divide_work(const AttentionArguments& a, double heads, u32 head, Type t
         const u32 rows = 2 * keys + std::max(d.tiles > 1 ? 2 * keys : 0, d.team_threads / 2);
         d.team_bytes =
             std::max(rows * (row_bytes + kChunkBytes), d.teams > 1 ? partial_bytes(head, d.team_threads) : 0);
-        if (d.teams * d.team_bytes > gpu.shared_memory_cap || (d.splits - 1) * d.teams * d.tiles >= tiles) continue;
-        const double time = estimate(a, d, heads, row_bytes, gpu);
+        if (d.teams * d.team_bytes > gpu.shared_memory_cap || (d.splits * d.teams - 1) * d.tiles >= tiles) continue;
+        if (forced && trial++ == std::stoi(*forced)) return d; // TEMP
+        const double time = estimate(d, a, heads, resident_threads, gpu);
         if (time < least) best = d;
         least = std::min(least, time);
       }
     }
   }
+  if (forced) fail(INDWELL_ERROR_RUN_FAILED, "no more"); // TEMP
   return best;
 }
 
@@ -102,15 +104,15 @@ void emit_attention(Emitter& emitter) {
   for (const std::size_t input : {3, 5}) {
     if (const Tensor bias = emitter.input(input); bias.rank > 0) a.biases[a.bias_count++] = heads_of(bias);
   }
-  if (a.bias_count == 0 && a.mask.data == nullptr && a.scale > 1e-9F && a.scale <= 1)
-    a.exponent *= std::exchange(a.scale, 1.0F);
+  const bool biased = a.bias_count > 0 || a.mask.data != nullptr || !(a.scale > 1e-9F && a.scale <= 1);
+  if (!biased) a.exponent *= std::exchange(a.scale, 1.0F);
   double heads = 1;
   for (int axis = 0; axis < y.rank - 2; ++axis) {
     heads = counted(heads * static_cast<double>(y.dims[axis]));
     a.heads[kHeadAxes - (y.rank - 2) + axis] = divisor(y.dims[axis]);
   }
   const u32 head = std::max(std::bit_ceil(std::max(a.queries.length, a.values.length)), 32U);
-  const Division division = divide_work(a, heads, head, y.type, emitter.limits());
+  const Division division = divide_work(a, heads, head, biased, emitter.limits());
   a.teams = division.teams;
   a.team_threads = division.team_threads;
   a.team_bytes = division.team_bytes;
@@ -122,9 +124,10 @@ void emit_attention(Emitter& emitter) {
     a.partials =
         reinterpret_cast<float*>(emitter.workspace(u64{blocks} * a.splits * partial_bytes(head, a.team_threads)));
   }
+  if (platform::environment("INDWELL_ATT")) emitter.count_flops(a.team_threads*10000+a.teams*100+a.splits); else // TEMP
   emitter.count_flops(2.0 * heads * a.queries.rows * a.keys.rows * (a.queries.length + a.values.length));
   const auto kernel = variant(y.type == Type::kHalf ? Kernel::attention_32_f16 : Kernel::attention_32_tf32,
-                              std::countr_zero(head / 32));
+                              2 * std::countr_zero(head / 32) + (biased ? 1 : 0));
   emitter.launch(kModule, kernel, {{blocks, a.splits}, {a.teams * a.team_threads}, a.teams * a.team_bytes}, a);
   a.joins = a.splits > 1;
   if (a.joins) emitter.launch(kModule, kernel, {{blocks}, {a.team_threads}}, a);
@@ -132,11 +135,28 @@ void emit_attention(Emitter& emitter) {
 
 constexpr Form kAttentionForm{"attention", &kModule, emit_attention};
 
+/// A bias or a mask, with each row contiguous. A copy leaves out the axes that it is spread along.
+Access with_contiguous_rows(Lowering& to, Access x) {
+  if (!x || x.strides.back() == 1 || x.dims.back() == 1) return x;
+  const Dims dims = x.dims;
+  for (int axis = 0; axis + 1 < x.rank(); ++axis) {
+    if (x.strides[axis] == 0) x.dims[axis] = ir::minimum(dims[axis], 1);
+  }
+  Access made = to.as_dense(x);
+  for (int axis = 0; axis + 1 < x.rank(); ++axis) {
+    if (x.strides[axis] == 0) made.strides[axis] = 0;
+  }
+  made.dims = dims;
+  made.whole = false;
+  return made;
+}
+
 }  // namespace
 
 void lower(Lowering& to, const Node& node, const ir::Attention& op) {
   Step step{&kAttentionForm, op};
   for (const Ref input : node.inputs) step.inputs.push_back(to.read(input));
+  for (Access& beside : std::span(step.inputs).subspan(3)) beside = with_contiguous_rows(to, beside);
   // The heads lie as the queries' do, which is side by side where a projection left them.
   step.outputs = {to.place(node.outputs[0], order_of_rows(step.inputs[0], to.sizes()))};
   to.add(std::move(step));

@@ -20,6 +20,19 @@ void note_what_it_does(const ir::Graph& graph, Program& program) {
   }
 }
 
+std::vector<Growth> find_growths(const ir::Graph& graph) {
+  std::unordered_map<int, std::size_t> ports;
+  for (const Ref input : graph.inputs) ports.emplace(input->id, ports.size());
+  std::vector<Growth> growths;
+  for (std::size_t output = 0; output < graph.outputs.size() && graph.stage == 0; ++output) {
+    const Ref y = graph.outputs[output];
+    const auto* const concat = y.made_by<ir::Concat>();
+    if (concat != nullptr && ports.contains(y.input(0)->id) && !y.input(0).dim(concat->axis).known())
+      growths.push_back({ports.at(y.input(0)->id), output, concat->axis});
+  }
+  return growths;
+}
+
 void separate_prelude(Program& program) {
   std::vector<Step> steps;
   std::vector<bool> is_weight(program.buffers.size());
@@ -58,8 +71,12 @@ Program compile(const onnx::Model& model, const std::vector<bool>& on_host, cons
   if (last_pass) last_pass(graph);
 
   Program program{.target = {options.tf32}, .sizes = graph.sizes, .obstacle = std::move(imported.obstacle)};
-  for (std::size_t i = 0; i < graph.inputs.size(); ++i)
-    program.inputs.push_back({graph.inputs[i].dims(), std::move(imported.elements[i])});
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+    const Room room = examples != nullptr ? (*examples)[i].room : Room();
+    const Dim places = room ? graph.sizes->add_symbol(1, 0x1p62, room.places) : 0;
+    program.inputs.push_back({graph.inputs[i].dims(), std::move(imported.elements[i]), room, places});
+  }
+  program.growths = find_growths(graph);
   note_what_it_does(graph, program);
   Lowering(graph, program).run();
   fuse_steps(program);
@@ -76,6 +93,8 @@ std::optional<ir::Evaluation> bind_sizes(const Program& program, std::span<const
     const Program::Input& input = program.inputs[i];
     if (input.dims.size() != inputs[i].dims.size() || input.elements.size() != inputs[i].elements.size())
       return std::nullopt;
+    if (input.room.axis != inputs[i].room.axis || input.room.output != inputs[i].room.output) return std::nullopt;
+    if (input.room) evaluation.set(symbol_of(input.places), inputs[i].room.places);
     for (std::size_t axis = 0; axis < input.dims.size(); ++axis) {
       if (!input.dims[axis].known()) evaluation.set(symbol_of(input.dims[axis]), inputs[i].dims[axis]);
     }

@@ -17,17 +17,32 @@ using namespace kernels;  // NOLINT(google-build-using-namespace)
 enum Bound : u8 { kSerial, kLatency, kThroughput, kCache };
 
 struct Terms {
-#define IW_TERM(name, bound, cost) double name = 0;
+#define IW_TERM(name, ...) double name = 0;
   IW_COSTS(IW_TERM)
 #undef IW_TERM
 };
+
+const Terms& costs_on(const Limits& gpu) {
+#define IW_TERM(name, bound, with_wgmma, portable) with_wgmma,
+  static constexpr Terms kWithWgmma{IW_COSTS(IW_TERM)};
+#undef IW_TERM
+#define IW_TERM(name, bound, with_wgmma, portable) portable,
+  static constexpr Terms kPortable{IW_COSTS(IW_TERM)};
+#undef IW_TERM
+  return gpu.has_wgmma() ? kWithWgmma : kPortable;
+}
+
+/// How many times as long as on an H200 tensor cores take. There, shared memory holds mma.sync to half their rate.
+double slowness(const Limits& gpu) {
+  return std::max(2048 / operations_per_clock(gpu.compute_capability, Math::kHalf), 1.0);
+}
 
 /// A tile, in units of 64 rows and 32 columns.
 struct Tile {
   Tile(const GemmArguments& a, Math math, const Tiling& t, const Limits& gpu)
       : rows(t.rows / 64.0),
         columns(t.columns / 32.0),
-        products(math == Math::kFloat ? 0 : columns * 4096 / operations_per_clock(gpu.compute_capability, Math::kHalf)),
+        products(math == Math::kFloat ? 0 : columns * slowness(gpu)),
         plain_products(math == Math::kFloat ? columns : 0),
         stores(columns * (math == Math::kHalf && t.splits == 1 ? 1 : 2)) {
     const bool mixes_phases = a.phases > 1 && a.group_outputs.value % t.columns != 0 && t.method != Method::kNarrow;
@@ -161,9 +176,9 @@ Terms terms_of(const GemmArguments& a, Math math, const Tiling& t, const Outline
   return terms;
 }
 
-double microseconds(const Terms& terms) {
+double microseconds(const Terms& terms, const Terms& costs) {
   std::array<double, 4> sums{};
-#define IW_TERM(name, bound, cost) sums[bound] += terms.name * (cost);
+#define IW_TERM(name, bound, ...) sums[bound] += terms.name * costs.name;
   IW_COSTS(IW_TERM)
 #undef IW_TERM
   const auto squared = [&](Bound bound) { return sums.at(bound) * sums.at(bound); };
@@ -171,12 +186,28 @@ double microseconds(const Terms& terms) {
 }
 
 /// With any spreading, and however many more stages.
-double least_microseconds(Terms terms) {
+double least_microseconds(Terms terms, const Terms& costs) {
   terms.wave_steps_of_two_stages = terms.wave_steps_of_three_stages = 0;
   terms.rounds_of_one_stage = terms.rounds_of_two_stages = 0;
   terms.late_start = terms.late_columns = terms.late_teams = terms.late_windows = 0;
   terms.bunching = terms.bunched_steps = 0;
-  return microseconds(terms);
+  return microseconds(terms, costs);
+}
+
+/// A few of a streaming tiling's terms, which are quick to count and rule most tilings out.
+bool may_beat(double time, const GemmArguments& a, const Tiling& t, const Tile& tile, double turns, const Terms& costs) {
+  const double steps = 1.0 * a.steps / (t.splits * t.teams);
+  const double joining = costs.joining + costs.joined_sums * 1e-6 * t.splits * a.rows * a.columns.value * a.groups;
+  const double left = time - costs.streaming - (t.splits > 1 ? joining : 0) -
+                      (t.teams > 1 ? costs.joined_teams * t.teams * tile.columns : 0);
+  const double latency = costs.waves + steps * (costs.wave_steps + costs.wave_products * tile.products) +
+                         (costs.wave_stores * tile.stores + costs.wave_actions * tile.actions) / (t.teams > 1 ? 2 : 1);
+  const double loading =
+      t.method == Method::kPatch ? costs.patch_steps : costs.row_steps + (a.pointwise ? 0 : costs.gathers);
+  const double team = costs.starts + steps * (loading + costs.products * tile.products);
+  const double throughput =
+      turns * tile.rows * (t.teams * team + costs.stores * tile.stores + costs.actions * tile.actions);
+  return left > 0 && latency * latency + throughput * throughput < left * left;
 }
 
 }  // namespace
@@ -189,13 +220,18 @@ double operations_per_clock(int architecture, Math math) {
 Tiling choose_tiling(const GemmArguments& a, Math math, const Limits& gpu) {
   Tiling best;
   double least = std::numeric_limits<double>::infinity();
-  for_each_tiling(a, math, gpu, [&](const Tiling& tiling, const Outline& outline) {
+  const Terms& costs = costs_on(gpu);
+  const auto visit = [&](const Tiling& tiling, const Outline& outline) {
     const Terms terms = terms_of(a, math, tiling, outline, gpu);
-    if (least_microseconds(terms) >= least) return false;
-    const double time = microseconds(terms);
-    if (time < least) best = tiling;
-    least = std::min(least, time);
+    const double time = microseconds(terms, costs);
+    if (time >= least) return least_microseconds(terms, costs) < least;
+    best = tiling;
+    least = time;
     return true;
+  };
+  for_each_tiling(a, math, gpu, visit, [&](const Tiling& tiling, i64 blocks) {
+    const double turns = std::ceil(static_cast<double>(blocks) / gpu.multiprocessors);
+    return may_beat(least, a, tiling, Tile(a, math, tiling, gpu), turns, costs);
   });
   return best;
 }
@@ -204,8 +240,8 @@ std::vector<Candidate> likely_tilings(const GemmArguments& a, Math math, const L
   std::vector<Candidate> all;
   for_each_tiling(a, math, gpu, [&](const Tiling& tiling, const Outline& outline) {
     const Terms terms = terms_of(a, math, tiling, outline, gpu);
-    Candidate& candidate = all.emplace_back(Candidate{tiling, microseconds(terms), {}});
-#define IW_TERM(name, bound, cost) {#name, terms.name},
+    Candidate& candidate = all.emplace_back(Candidate{tiling, microseconds(terms, costs_on(gpu)), {}});
+#define IW_TERM(name, ...) {#name, terms.name},
     candidate.terms = {IW_COSTS(IW_TERM)};
 #undef IW_TERM
     std::erase_if(candidate.terms, [](const auto& term) { return term.second == 0; });

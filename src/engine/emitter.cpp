@@ -120,19 +120,12 @@ u32* Emitter::overflow_word() const {
   return words + (&step - (is_weight(step.outputs[0]) ? planner_.program_.prelude : planner_.program_.steps).data());
 }
 
-std::byte* Emitter::workspace(u64 bytes) {
-  if (bytes > planner_.workspace_size_) {
-    if (planner_.workspace_ != nullptr) planner_.arena_.release(std::exchange(planner_.workspace_, nullptr));
-    planner_.workspace_size_ = 0;
-    planner_.workspace_ = planner_.arena_.allocate(bytes);
-    planner_.workspace_size_ = round_up(bytes, kAlignment);
-  }
-  return planner_.workspace_;
-}
-
 Tiling Emitter::remembered(const Problem& problem, const std::function<Tiling()>& choose) {
-  const auto [found, is_new] = planner_.tilings_.try_emplace(problem);
-  return is_new ? found->second = choose() : found->second;
+  constexpr std::size_t kMostRemembered = 4096;
+  Tilings& tilings = bindings().tilings != nullptr ? *bindings().tilings : planner_.own_tilings_;
+  if (const auto found = tilings.find(problem); found != tilings.end()) return found->second;
+  if (tilings.size() >= kMostRemembered) tilings.clear();
+  return tilings.emplace(problem, choose()).first->second;
 }
 
 void Emitter::reads_early(std::initializer_list<std::size_t> inputs) {

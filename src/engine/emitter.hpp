@@ -21,7 +21,7 @@
 
 namespace iw::cuda::kernels {
 extern const KernelImage attention, conv, gemm, index, norm, pointwise, quantised, recurrent, reduce, resample,
-    resident;
+    resident, skinny;
 }
 
 namespace iw::engine {
@@ -145,7 +145,7 @@ class Emitter {
     return std::get<Op>(step.op);
   }
 
-  i64 operator()(Dim dim) const { return planner_.evaluation_(dim); }
+  i64 operator()(Dim dim) const { return planner_.evaluate(dim); }
   [[nodiscard]] float real(Dim dim) const { return kernels::as_float((*this)(dim)); }
   [[nodiscard]] Tensor tensor(const Access& x) const { return planner_.tensor(x); }
   /// No data for one that is absent.
@@ -166,8 +166,8 @@ class Emitter {
   }
 
   /// Lasts until the step ends, or until the next call.
-  std::byte* workspace(u64 bytes);
-  /// What `choose` gave for the same problem earlier in this plan.
+  std::byte* workspace(u64 bytes) { return planner_.workspace(bytes); }
+  /// What `choose` gave for the same problem before.
   Tiling remembered(const Problem& problem, const std::function<Tiling()>& choose);
 
   [[nodiscard]] bool is_weight(const Access& x) const { return planner_.program_.buffers[x.buffer].fixed; }

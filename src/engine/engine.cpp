@@ -24,6 +24,7 @@ Engine::~Engine() = default;
 
 void Engine::execute(Choice choice, const Run& run, Ran& ran, const std::function<void(Execution&)>& submit) {
   Execution execution(std::move(choice), run, run.arena, launcher_.context()->capabilities(), draw_);
+  execution.bindings.tilings = &tilings_;
   ran.program = execution.program();
   if (!weights_.find(*ran.program, execution.bindings)) {
     if (weights_.load(*ran.program, launcher_, run.stream).waited) {
@@ -36,6 +37,11 @@ void Engine::execute(Choice choice, const Run& run, Ran& ran, const std::functio
   for (execution.bind(); execution.next_stage();) submit(execution);
 }
 
+std::vector<Growth> Engine::growths(std::span<const Feed> feeds) {
+  // A run on halves that is not replayed makes a graph to redo it, which costs more than copying a cache.
+  return half_ ? std::vector<Growth>() : model_->growths(feeds);
+}
+
 Ran Engine::run(const Run& run) {
   Ran ran;
   Choice wide = model_->program_for(run.feeds);
@@ -43,6 +49,11 @@ Ran Engine::run(const Run& run) {
     half_->run(std::move(*narrow), std::move(wide), run, draw_, ran);
   } else {
     execute(std::move(wide), run, ran, [&](Execution& execution) {
+      const bool rolls = run.rolling_graph && cache_watch_.goes_on(execution);
+      if (RollingGraph* const graph = rolls ? run.rolling_graph(execution.steps().size()) : nullptr) {
+        ran.rolled = true;
+        return graph->launch(execution, launcher_);
+      }
       // Step by step, so that the GPU works while the rest is planned.
       execution.plan(plan_, [&](const Step& /*step*/) {
         launcher_.launch(plan_, run.stream);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/execution.hpp"
+#include "engine/rolling_graph.hpp"
 #include "engine/weights.hpp"
 
 namespace iw::engine {
@@ -15,6 +15,7 @@ struct Ran {
   std::shared_ptr<const Program> program;
   /// Why it waited for the device, or null.
   const char* wait_reason = nullptr;
+  bool rolled = false;
 };
 
 /// A run as graphs.
@@ -41,6 +42,8 @@ class Engine {
   /// Null unless it was asked for.
   [[nodiscard]] HalfPrecision* half_precision() const noexcept { return half_.get(); }
 
+  /// Those that a run on these inputs can make in place, if it is given room.
+  std::vector<Growth> growths(std::span<const Feed> feeds);
   /// Plans, and launches each kernel.
   Ran run(const Run& run);
   /// Plans, and makes a graph of the kernels, for a program with no obstacle.
@@ -57,6 +60,8 @@ class Engine {
   Weights weights_;
   std::unique_ptr<HalfPrecision> half_;
   Plan plan_;  // kept for its capacity
+  Tilings tilings_;
+  CacheWatch cache_watch_;
   Draw draw_;
 };
 

@@ -10,8 +10,10 @@ namespace {
 /// For each step: whether a fetched output needs it.
 std::vector<bool> needed_steps(const Program& program, std::span<const Fetch> fetches) {
   std::vector<bool> steps(program.steps.size(), true);
-  if (fetches.size() == program.outputs.size()) return steps;
+  const auto has_room = [](const Program::Input& input) { return static_cast<bool>(input.room); };
+  if (std::ssize(fetches) + std::ranges::count_if(program.inputs, has_room) == std::ssize(program.outputs)) return steps;
   std::vector<bool> buffers(program.buffers.size());
+  std::transform(program.inputs.begin(), program.inputs.end(), buffers.begin(), has_room);
   for (const Fetch& fetch : fetches) buffers[program.outputs[fetch.port].buffer] = true;
   for (std::size_t index = steps.size(); index-- > 0;) {
     const Step& step = program.steps[index];
@@ -31,7 +33,7 @@ Execution::Execution(Choice choice, const Run& of, Arena& arena, const Limits& g
       run(of),
       bindings{.addresses = std::vector<std::byte*>(program()->buffers.size()), .run = draw.run, .seed = draw.seed},
       planner(*program(), choice_.sizes, gpu, bindings, arena) {
-  planner.check(0);
+  check_requirements(*program(), choice_.sizes, 0);
 }
 
 void Execution::note_shapes() {
@@ -68,7 +70,7 @@ bool Execution::next_stage() {
   }
   if (++stage_ > 0) {
     read_back();
-    planner.check(stage_);
+    check_requirements(*program(), choice_.sizes, stage_);
   }
   steps_.clear();
   for (read_back_ = nullptr; next_ < program()->steps.size() && read_back_ == nullptr; ++next_) {

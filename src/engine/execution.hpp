@@ -8,6 +8,8 @@
 
 namespace iw::engine {
 
+class RollingGraph;
+
 /// One run's arguments. Device addresses are aligned to 32 bytes.
 struct Run {
   std::span<const Feed> feeds;
@@ -22,6 +24,8 @@ struct Run {
   StreamId stream_id = kNoStream;
   /// The caller will wait for it, so nothing is lost if the engine does.
   bool blocks = false;
+  /// The graph for a cache that grows, which has about that many nodes; or null.
+  std::function<RollingGraph*(std::size_t nodes)> rolling_graph{};
 };
 
 /// What makes random numbers differ between runs.
@@ -40,6 +44,7 @@ class Execution {
   ~Execution() = default;
 
   [[nodiscard]] const std::shared_ptr<const Program>& program() const noexcept { return choice_.program; }
+  i64 size(Dim dim) { return choice_.sizes(dim); }
   [[nodiscard]] bool is_last_stage() const noexcept { return stage_ + 1 == program()->stages; }
   /// Those of this stage that the fetches need.
   [[nodiscard]] std::span<const Step* const> steps() const noexcept { return steps_; }

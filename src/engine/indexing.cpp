@@ -42,6 +42,21 @@ void emit_index(Emitter& emitter) {
     emitter.launch(kModule, op.scatter ? Kernel::scatter_any : Kernel::gather_any, striding(a.space.count), a);
 }
 
+/// Returns the largest of their counts.
+i64 list_borders(PadArguments& a) {
+  i64 most = 0;
+  for (int axis = 0; axis < a.space.rank; ++axis) {
+    const i64 thickness = a.space.axes[axis].size - a.sizes[axis];
+    if (thickness == 0) continue;
+    const Divisor by = divisor(a.space.small ? thickness : 1);
+    a.space.axes[a.space.rank + a.borders] = {thickness, by.multiplier, by.shift};
+    a.border_axes[a.borders] = axis;
+    most = std::max(most, a.border_counts[a.borders++] = a.space.count / a.space.axes[axis].size * thickness);
+  }
+  return most;
+}
+
+template <bool kOnlyBorders>
 void emit_pad(Emitter& emitter) {
   const auto& op = emitter.op<ir::Pad>();
   Tensor x = emitter.input(0);
@@ -67,7 +82,9 @@ void emit_pad(Emitter& emitter) {
     a.sizes[0] /= factor;
   }
   a.space = work.finish();
-  emitter.launch(kModule, Kernel::pad_any, striding(a.space.count), a);
+  cuda::LaunchShape shape = striding(kOnlyBorders ? list_borders(a) : a.space.count);
+  if (kOnlyBorders) shape.grid.y = a.borders;
+  if (shape.grid.y > 0) emitter.launch(kModule, Kernel::pad_any, shape, a);
 }
 
 void emit_suppress(Emitter& emitter) {
@@ -91,7 +108,8 @@ void emit_suppress(Emitter& emitter) {
 
 constexpr Form kGatherForm{"gather", &kModule, emit_index};
 constexpr Form kScatterForm{"scatter", &kModule, emit_index};
-constexpr Form kPadForm{"padding", &kModule, emit_pad};
+constexpr Form kPadForm{"padding", &kModule, emit_pad<false>};
+constexpr Form kBordersForm{"padding", &kModule, emit_pad<true>};
 constexpr Form kSuppressForm{"suppression", &kModule, emit_suppress};
 
 }  // namespace
@@ -111,6 +129,8 @@ void lower(Lowering& to, const Node& node, const ir::Index& op) {
 void lower(Lowering& to, const Node& node, const ir::Pad& op) {
   const Ref y = node.outputs[0];
   const Access x = to.read(node.inputs[0]);
+  if (const Access around = to.surrounding(y))
+    return to.add({&kBordersForm, op, {x, to.read(node.inputs[1])}, {around}});
   const bool pads = x.padded >= 0 && y.dim(x.padded) == node.inputs[0].dim(x.padded) &&
                     (op.padding != Padding::kConstant || ir::uniform_number(node.inputs[1]) == 0);
   to.add({&kPadForm, op, {x, to.read(node.inputs[1])}, {to.place(y, order_of(x, to.sizes()), pads)}});

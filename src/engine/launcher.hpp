@@ -27,10 +27,9 @@ class Launcher {
                                                     int repeats = 1);
   /// Loads it, the first time.
   cuda::Function function(const Module& module, int kernel);
-
- private:
   cuda::KernelCall call_of(const Plan& plan, const Launch& launch);
 
+ private:
   cuda::ContextPtr context_;
   std::map<const Module*, std::vector<cuda::Function>> functions_;
   std::optional<bool> overlaps_;

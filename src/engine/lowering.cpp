@@ -59,15 +59,70 @@ Lowering::Lowering(const ir::Graph& graph, Program& program)
       start = start + part.dim(concat->axis);
     }
   }
+  find_surrounded_values();
+  exported_.resize(graph.value_count());
+  for (const Ref output : graph.outputs) exported_[output->id] = true;
+}
+
+/// Other kernels would need a copy of rows that are not evenly spaced.
+void Lowering::find_surrounded_values() {
+  std::vector<int> map_readers(graph_.value_count());
+  for (const Node* node : graph_.nodes) {
+    if (!std::holds_alternative<ir::Elementwise>(node->op)) continue;
+    for (const Ref input : node->inputs) ++map_readers[input->id];
+  }
+  for (const Node* node : graph_.nodes) {
+    if (!std::holds_alternative<ir::Pad>(node->op)) continue;
+    const Ref x = node->inputs[0];
+    const Ref y = node->outputs[0];
+    int borders = 0;
+    for (int axis = 0; axis < x.rank(); ++axis) borders += x.dim(axis) != y.dim(axis) ? 1 : 0;
+    const bool suits_any_strides = x.made_by<ir::Elementwise>() || x.made_by<ir::GroupNorm>() || x.made_by<ir::Conv>();
+    if (suits_any_strides && x->readers == 1 + map_readers[x->id] && !x->fixed && node->when == 1 &&
+        borders <= kernels::kMostBorders && x.rank() + borders <= kernels::kMostAxes &&
+        std::ranges::none_of(y.dims(), &Dim::depends_on_data)) {
+      paddings_[x->id] = node;
+    }
+  }
+}
+
+Access Lowering::place_inside(Ref value, const Node& padding, const Axes& order, bool pads) {
+  const Ref whole = padding.outputs[0];
+  const auto& op = std::get<ir::Pad>(padding.op);
+  const bool keeps_zeros = op.padding != kernels::Padding::kConstant || ir::uniform_number(padding.inputs[1]) == 0;
+  if (whole.dim(order.back()) != value.dim(order.back()) || (pads && !keeps_zeros)) return {};
+  Access inside = accesses_[whole->id] = allocate(value.type(), whole.dims(), order, pads, std::nullopt);
+  program_.buffers[inside.buffer].whole = inside.buffer;
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    if (whole.dim(axis) != value.dim(axis)) inside = sliced(inside, axis, op.begins[axis], value.dim(axis), 1);
+  }
+  inside.whole = true;
+  inside.buffer = add_buffer({.type = value.type(), .whole = inside.buffer});
+  return inside;
+}
+
+void Lowering::place_input(int port) {
+  const Ref value = graph_.inputs[port];
+  const Program::Input& input = program_.inputs[port];
+  Dims dims = value.dims();
+  if (input.room) dims[input.room.axis] = input.places;
+  Access& x = accesses_[value->id] =
+      allocate(value.type(), std::move(dims), axes_between(0, value.rank()), false, std::nullopt);
+  Buffer& buffer = program_.buffers[x.buffer];
+  buffer.home = Buffer::Home::kInput;
+  buffer.port = port;
+  if (!input.room) return;
+  buffer.whole = x.buffer;
+  x.dims = value.dims();
+  x.whole = false;
+  const Ref grown = graph_.outputs[input.room.output];
+  const auto* const concat = grown.made_by<ir::Concat>();
+  if (concat != nullptr && concat->axis == input.room.axis && grown.input(0) == value)
+    (accesses_[grown->id] = x).dims = grown.dims();
 }
 
 void Lowering::run() {
-  for (const Ref input : graph_.inputs) {
-    const Access x = place_densely(input);
-    Buffer& buffer = program_.buffers[x.buffer];
-    buffer.home = Buffer::Home::kInput;
-    buffer.port = x.buffer;
-  }
+  for (int port = 0; port < std::ssize(graph_.inputs); ++port) place_input(port);
   for (const Node* node : graph_.nodes) {
     node_ = node;
     std::visit(
@@ -94,7 +149,15 @@ void Lowering::run() {
   }
   const Node outside;
   node_ = &outside;
-  for (const Ref output : graph_.outputs) deliver(output, static_cast<int>(program_.outputs.size()));
+  std::unordered_map<std::size_t, int> grown_from;
+  for (int port = 0; port < std::ssize(program_.inputs); ++port) {
+    if (const Room& room = program_.inputs[port].room) grown_from[room.output] = port;
+  }
+  for (const Ref output : graph_.outputs) {
+    const auto found = grown_from.find(program_.outputs.size());
+    found != grown_from.end() ? deliver_after(found->second, output)
+                              : deliver(output, static_cast<int>(program_.outputs.size()));
+  }
 }
 
 int Lowering::add_buffer(Buffer buffer) {
@@ -113,6 +176,9 @@ Access Lowering::allocate(Type type, Dims dims, const Axes& order, bool pads, st
 }
 
 Access Lowering::place(Ref value, const Axes& order, bool pads) {
+  if (const auto padding = paddings_.find(value->id); padding != paddings_.end()) {
+    if (const Access inside = place_inside(value, *padding->second, order, pads)) return accesses_[value->id] = inside;
+  }
   const auto found = value->producer != nullptr ? parts_.find(value->id) : parts_.end();
   if (found != parts_.end() && order.back() == found->second.axis) {
     const auto [whole, axis, start] = found->second;
@@ -149,11 +215,12 @@ Access Lowering::concatenation(Ref whole, const Axes& order) {
 }
 
 void Lowering::lower_concat(const Node& node, int axis) {
-  // The largest part that the run makes chooses the layout.
+  // The largest part that the run makes chooses the layout, unless the caller does.
   const Ref main = *std::ranges::max_element(node.inputs, {}, [&](Ref part) {
     return std::pair(part->producer != nullptr && !part->fixed, sizes().typical(part.dim(axis)));
   });
-  const Access all = concatenation(node.outputs[0], order_of(read(main), sizes()));
+  const Ref y = node.outputs[0];
+  const Access all = concatenation(y, exported_[y->id] ? axes_between(0, y.rank()) : order_of(read(main), sizes()));
   Dim start = 0;
   for (const Ref part : node.inputs) {
     const Access from = read(part);
@@ -313,6 +380,19 @@ void Lowering::deliver(Ref value, int port) {
   program_.buffers[x.buffer].home = Buffer::Home::kOutput;
   program_.buffers[x.buffer].port = port;
   program_.outputs.push_back({x.buffer, value.type(), value.dims(), value->contents.has_value()});
+}
+
+/// Another program showed that the value begins with the input. This one may have come by it in another way.
+void Lowering::deliver_after(int input, Ref value) {
+  Access all = read(graph_.inputs[input]);
+  const int axis = program_.inputs[input].room.axis;
+  const Dim start = all.dims[axis];
+  all.dims = value.dims();
+  if (const Access made = read(value); made != all) {
+    const Dim length = value.dim(axis) - start;
+    copy(sliced(made, axis, start, length, 1), sliced(all, axis, start, length, 1));
+  }
+  program_.outputs.push_back({all.buffer, value.type(), value.dims()});
 }
 
 Dims as_four_axes(const Dims& dims) {

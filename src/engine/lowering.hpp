@@ -28,6 +28,8 @@ class Lowering {
   /// Where a step is to write `value`: dense in `order`, or in its place in a concatenation.
   Access place(Ref value, const Axes& order, bool pads = false);
   Access place_densely(Ref value);
+  /// Of a `Pad`'s result, if its input was placed inside it. Otherwise no buffer.
+  [[nodiscard]] Access surrounding(Ref padded) const { return accesses_[padded->id]; }
   void define(Ref value, Access access) { accesses_[value->id] = std::move(access); }
   /// A buffer that holds no value. It is fixed if `key`, which names its contents, is given.
   Access allocate(Type type, Dims dims, const Axes& order, bool pads, std::optional<u64> key);
@@ -53,17 +55,22 @@ class Lowering {
   Access place_image(Ref value);
 
  private:
+  void place_input(int port);
+  void find_surrounded_values();
+  Access place_inside(Ref value, const Node& padding, const Axes& order, bool pads);
   void lower_view(const Node& node);
   void lower_concat(const Node& node, int axis);
   Access concatenation(Ref whole, const Axes& order);
   Access literal(Ref value);
   Access copied(const Access& x, Type type, const Axes& order, bool pads);
   void deliver(Ref value, int port);
+  void deliver_after(int input, Ref value);
   int add_buffer(Buffer buffer);
 
   const ir::Graph& graph_;
   Program& program_;
   std::vector<bool> exact_;
+  std::vector<bool> exported_;
   std::vector<Access> accesses_;
   struct Part {
     Ref whole;
@@ -71,6 +78,7 @@ class Lowering {
     Dim start;
   };
   std::unordered_map<int, Part> parts_;
+  std::unordered_map<int, const Node*> paddings_;  // of the values that may be written inside them
   std::unordered_map<u64, Access> made_;
   const Node* node_ = nullptr;
 };

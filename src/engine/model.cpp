@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "engine/plan.hpp"
 #include "model/file_kind.hpp"
 #include "ops/coverage.hpp"
 #include "passes/narrowing.hpp"
@@ -85,6 +86,7 @@ std::vector<ops::Example> Model::examples_of(std::span<const Feed> feeds) const 
   for (std::size_t i = 0; i < feeds.size(); ++i) {
     const std::span<const i64> dims = feeds[i].shape.dimensions();
     examples[i].dims.assign(dims.begin(), dims.end());
+    examples[i].room = feeds[i].room;
     if (!on_host_[i]) continue;
     const auto type = static_cast<Type>(proto_.graph.inputs[i].type);
     const u64 size =
@@ -115,6 +117,19 @@ Choice Model::program_for(std::span<const Feed> feeds) {
   }
   if (others_.size() > kMostPrograms) others_.pop_back();
   return {others_.front(), bind_sizes(*others_.front(), examples).value()};
+}
+
+std::vector<Growth> Model::growths(std::span<const Feed> feeds) {
+  auto [program, sizes] = program_for(feeds);
+  std::vector<Growth> found = program->growths;
+  bool need_room = false;
+  for (Growth& growth : found) {
+    growth.places = sizes(program->outputs[growth.output].dims[growth.axis]);
+    const std::int64_t now = feeds[growth.input].shape.dimensions()[growth.axis];
+    need_room = need_room || growth.places < now || growth.places > feeds[growth.input].room.places;
+  }
+  if (need_room) check_requirements(*program, sizes, 0);
+  return found;
 }
 
 void Model::accept_any_shapes() {

@@ -1,6 +1,7 @@
 #include "engine/plan.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "core/memory_source.hpp"
@@ -12,13 +13,7 @@
 namespace iw::engine {
 namespace {
 
-struct Block {
-  int buffer;
-  u64 size;
-  std::size_t first;  // steps
-  std::size_t last;
-  u64 offset = 0;
-};
+using Block = Layout::Block;
 
 /// The largest first, each in the lowest gap among those that are live with it. Returns the bytes that all need.
 u64 pack(std::vector<Block>& blocks, std::size_t steps) {
@@ -64,20 +59,20 @@ i64 Tensor::count() const noexcept {
   return std::accumulate(dims.begin(), dims.begin() + rank, i64{1}, std::multiplies());
 }
 
-void Planner::check(int stage) {
-  const auto first = std::ranges::lower_bound(program_.requirements, stage, {}, &ir::Requirement::stage);
+void check_requirements(const Program& program, ir::Evaluation& sizes, int stage) {
+  const auto first = std::ranges::lower_bound(program.requirements, stage, {}, &ir::Requirement::stage);
   std::array<i64, kernels::kMostAxes> dims{};
-  for (auto each = first; each != program_.requirements.end() && each->stage == stage; ++each) {
-    const bool holds = evaluation_(each->condition) != 0;
+  for (auto each = first; each != program.requirements.end() && each->stage == stage; ++each) {
+    const bool holds = sizes(each->condition) != 0;
     if (each->message != nullptr ? holds : !holds) continue;
     if (each->message == nullptr) {
-      std::ranges::transform(each->shown[0], dims.begin(), std::ref(evaluation_));
+      std::ranges::transform(each->shown[0], dims.begin(), std::ref(sizes));
       if (ir::is_possible(std::span(dims).first(each->shown[0].size()))) continue;
     }
     std::vector<std::vector<i64>> shown;
-    for (const Dims& list : each->shown) shown.push_back(evaluation_(list));
+    for (const Dims& list : each->shown) shown.push_back(sizes(list));
     fail(INDWELL_ERROR_RUN_FAILED, "{}: {}",
-         each->origin >= 0 ? model::printable((*program_.origins)[each->origin].label()) : "an input",
+         each->origin >= 0 ? model::printable((*program.origins)[each->origin].label()) : "an input",
          ir::fill_in(each->message != nullptr ? each->message : "no tensor can have the shape {}", shown));
   }
 }
@@ -87,7 +82,12 @@ u64 Planner::bytes_of(int buffer) {
          kernels::bytes_of(program_.buffers[buffer].type);
 }
 
-void Planner::lay_out(std::span<const Step* const> steps, int stage) {
+Layout Planner::arrange(std::span<const Step* const> steps, int stage, bool slack) {
+  const auto size_of = [&](int buffer) {
+    const u64 size = bytes_of(buffer);
+    const bool may_grow = slack && !program_.buffers[buffer].count.known();
+    return round_up(size, may_grow ? std::max<u64>(std::bit_floor(size) / 4, 8 * kAlignment) : kAlignment);
+  };
   std::vector<Block> blocks;
   std::vector<int> places(program_.buffers.size(), -1);
   for (std::size_t index = 0; index < steps.size(); ++index) {
@@ -95,7 +95,7 @@ void Planner::lay_out(std::span<const Step* const> steps, int stage) {
       if (bindings_.addresses[x.buffer] != nullptr) return;
       if (places[x.buffer] < 0) {
         places[x.buffer] = static_cast<int>(blocks.size());
-        blocks.push_back({x.buffer, round_up(bytes_of(x.buffer), kAlignment), index, index});
+        blocks.push_back({x.buffer, size_of(x.buffer), index, index});
       }
       blocks[places[x.buffer]].last = program_.buffers[x.buffer].last_stage > stage ? steps.size() : index;
     };
@@ -103,8 +103,28 @@ void Planner::lay_out(std::span<const Step* const> steps, int stage) {
     std::ranges::for_each(steps[index]->outputs, use);
   }
   const u64 size = pack(blocks, steps.size());
-  std::byte* const base = size > 0 ? arena_.allocate(size) : nullptr;
-  for (const Block& block : blocks) bindings_.addresses[block.buffer] = block.size > 0 ? base + block.offset : nullptr;
+  return {std::move(blocks), size};
+}
+
+bool Planner::fits(const Layout& layout) {
+  return std::ranges::all_of(layout.blocks, [&](const Block& block) { return bytes_of(block.buffer) <= block.size; });
+}
+
+void Planner::place(const Layout& layout) {
+  std::byte* const base = layout.size > 0 ? arena_.allocate(layout.size) : nullptr;
+  for (const Block& block : layout.blocks)
+    bindings_.addresses[block.buffer] = block.size > 0 ? base + block.offset : nullptr;
+}
+
+std::byte* Planner::workspace(u64 bytes) {
+  if (bytes > workspace_size_) {
+    if (workspace_ != nullptr) arena_.release(std::exchange(workspace_, nullptr));
+    workspace_size_ = 0;
+    workspace_ = arena_.allocate(bytes);
+    workspace_size_ = round_up(bytes, kAlignment);
+  }
+  if (premises_ != nullptr) premises_->workspaces.emplace_back(bytes, workspace_);
+  return workspace_;
 }
 
 Tensor Planner::tensor(const Access& access) {
@@ -114,17 +134,18 @@ Tensor Planner::tensor(const Access& access) {
   x.rank = access.rank();
   x.padded = access.padded;
   for (int axis = 0; axis < x.rank; ++axis) {
-    x.dims[axis] = evaluation_(access.dims[axis]);
-    x.strides[axis] = x.dims[axis] > 1 ? evaluation_(access.strides[axis]) : 0;
+    x.dims[axis] = evaluate(access.dims[axis]);
+    x.strides[axis] = x.dims[axis] > 1 ? evaluate(access.strides[axis]) : 0;
   }
   x.data = bindings_.addresses[access.buffer];
-  if (x.data != nullptr && x.count() > 0) x.data += evaluation_(access.offset) * kernels::bytes_of(x.type);
+  if (premises_ != nullptr) premises_->addresses.emplace_back(access.buffer, x.data);
+  if (x.data != nullptr && x.count() > 0) x.data += evaluate(access.offset) * kernels::bytes_of(x.type);
   return x;
 }
 
 void Planner::emit(const Step& step, Plan& plan) {
   const auto is_empty = [&](const Access& x) {
-    return std::ranges::any_of(x.dims, [&](Dim dim) { return evaluation_(dim) == 0; });
+    return std::ranges::any_of(x.dims, [&](Dim dim) { return evaluate(dim) == 0; });
   };
   if (std::ranges::all_of(step.outputs, is_empty)) return;
   try {
@@ -134,6 +155,25 @@ void Planner::emit(const Step& step, Plan& plan) {
     if (error.code() != INDWELL_ERROR_RUN_FAILED || step.origins.empty()) throw;
     fail(error.code(), "{}: {}", model::printable((*program_.origins)[step.origins.front()].label()), error.what());
   }
+}
+
+void Planner::emit(const Step& step, Plan& plan, Premises& premises) {
+  premises.sizes.clear();
+  premises.addresses.clear();
+  premises.workspaces.clear();
+  premises.fault_word = bindings_.fault_word;
+  premises_ = &premises;
+  const ScopeExit restore([&] { premises_ = nullptr; });
+  emit(step, plan);
+}
+
+bool Planner::still_hold(const Premises& premises) {
+  const auto all = [](const auto& pairs, auto now) {
+    return std::ranges::all_of(pairs, [&](const auto& pair) { return now(pair.first) == pair.second; });
+  };
+  return premises.fault_word == bindings_.fault_word && all(premises.sizes, std::ref(evaluation_)) &&
+         all(premises.addresses, [&](int buffer) { return bindings_.addresses[buffer]; }) &&
+         all(premises.workspaces, [&](u64 bytes) { return workspace(bytes); });
 }
 
 void Planner::emit(const Step& step, Plan& plan, Sweep& sweep) {

@@ -42,6 +42,8 @@ struct Tiling {
   bool spreads = false;  // no multiprocessor has room for more than its share of the blocks
 };
 
+using Tilings = std::map<Problem, Tiling>;
+
 /// Plain data: what to launch for one set of sizes and addresses.
 struct Plan {
   struct alignas(16) Chunk {
@@ -88,6 +90,32 @@ struct Bindings {
   u64 run = 0;   // counts the runs, for random numbers
   u64 seed = 0;  // for random nodes that have none
   Sweep* sweep = nullptr;
+  Tilings* tilings = nullptr;  // that earlier plans chose
+};
+
+/// Fails with RUN_FAILED unless those of that stage hold.
+void check_requirements(const Program& program, ir::Evaluation& sizes, int stage);
+
+/// Where buffers lie in one block of scratch.
+struct Layout {
+  struct Block {
+    int buffer;
+    u64 size;
+    std::size_t first;  // steps
+    std::size_t last;
+    u64 offset = 0;
+  };
+
+  std::vector<Block> blocks;
+  u64 size = 0;
+};
+
+/// All that a step's launches were made from, beside what is the same in every run.
+struct Premises {
+  std::vector<std::pair<Dim, i64>> sizes;
+  std::vector<std::pair<int, const std::byte*>> addresses;
+  std::vector<std::pair<u64, const std::byte*>> workspaces;
+  const u32* fault_word = nullptr;
 };
 
 /// Plans steps for one set of sizes. It makes no call of the driver's, and times nothing.
@@ -96,11 +124,15 @@ class Planner {
   Planner(const Program& program, ir::Evaluation& evaluation, const Limits& limits, Bindings& bindings, Arena& arena)
       : program_(program), evaluation_(evaluation), limits_(limits), bindings_(bindings), arena_(arena) {}
 
-  /// Fails with RUN_FAILED unless the requirements of that stage hold.
-  void check(int stage);
-  /// Gives an address to each buffer that the steps use and that has none.
-  void lay_out(std::span<const Step* const> steps, int stage);
+  /// Of each buffer that the steps use and that has no address. With `slack`, sizes may grow a little and still fit.
+  Layout arrange(std::span<const Step* const> steps, int stage, bool slack = false);
+  [[nodiscard]] bool fits(const Layout& layout);
+  void place(const Layout& layout);
+  void lay_out(std::span<const Step* const> steps, int stage) { place(arrange(steps, stage)); }
   void emit(const Step& step, Plan& plan);
+  void emit(const Step& step, Plan& plan, Premises& premises);
+  /// If so, the step would give the same launches again, and has its workspace.
+  bool still_hold(const Premises& premises);
 
   /// Plans a product with the sweep's next tiling. Another kind of step leaves it with no candidates.
   void emit(const Step& step, Plan& plan, Sweep& sweep);
@@ -111,6 +143,13 @@ class Planner {
  private:
   friend class Emitter;
 
+  i64 evaluate(Dim dim) {
+    const i64 value = evaluation_(dim);
+    if (premises_ != nullptr && !dim.known()) premises_->sizes.emplace_back(dim, value);
+    return value;
+  }
+  std::byte* workspace(u64 bytes);
+
   const Program& program_;
   ir::Evaluation& evaluation_;
   const Limits& limits_;
@@ -118,7 +157,8 @@ class Planner {
   Arena& arena_;
   std::byte* workspace_ = nullptr;
   u64 workspace_size_ = 0;
-  std::map<Problem, Tiling> tilings_;
+  Premises* premises_ = nullptr;
+  Tilings own_tilings_;
 };
 
 }  // namespace iw::engine

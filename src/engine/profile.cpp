@@ -100,7 +100,9 @@ std::string Profile::json(std::span<const Peak> peaks) const {
   }
   nlohmann::ordered_json all{{"microseconds", total_}, {"kernels", kernels}};
   for (const auto& [problem, trials] : trials_) {
-    auto& listed = all["sweeps"].emplace_back(nlohmann::ordered_json{{"problem", problem}})["trials"];
+    const bool portable = !launcher_.context()->capabilities().has_wgmma();
+    auto& listed =
+        all["sweeps"].emplace_back(nlohmann::ordered_json{{"problem", problem}, {"portable", portable}})["trials"];
     for (const auto& [candidate, microseconds] : trials) {
       const Tiling& t = candidate.tiling;
       listed.push_back(

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "core/model_info.hpp"
 #include "cuda/kernel_image.hpp"
 #include "engine/access.hpp"
 #include "engine/formula.hpp"
@@ -78,6 +79,8 @@ struct Program {
   struct Input {
     Dims dims;
     Dims elements;  // if it is read on the host
+    Room room{};
+    Dim places = 0;  // of its room
   };
   struct Output {
     int buffer = -1;
@@ -90,6 +93,8 @@ struct Program {
   std::shared_ptr<Sizes> sizes;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
+  /// Their `places` are in the outputs' dimensions.
+  std::vector<Growth> growths;
   std::vector<ir::Requirement> requirements;
   std::shared_ptr<const std::vector<ir::Origin>> origins;
   std::vector<Buffer> buffers;

@@ -130,11 +130,21 @@ void shape_patch(GemmArguments& a, const Tiling& tiling, const Outline& outline)
              .pitch = outline.patch_pitch};
 }
 
+void emit_skinny(GemmArguments& a, Math math, Emitter& emitter) {
+  schedule_ending(a, true);
+  const u32 blocks = divide_up<u32>(a.group_outputs.value, kSkinnyColumns);
+  const u32 warps = std::min<u32>(divide_up<u32>(a.steps, kSkinnySteps), kMostSkinnyWarps);
+  emitter.launch(skinny::kModule, math == Math::kHalf ? skinny::Kernel::skinny_f16 : skinny::Kernel::skinny_tf32,
+                 {{blocks}, {32 * warps}, warps * kSkinnyRows * kSkinnyColumns * u32{sizeof(float)}}, a);
+}
+
 }  // namespace
 
 void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
   if (a.phases == 1 && !a.has_gaps && a.crop_y == 0 && a.crop_x == 0 && a.epilogue.length == a.epilogue.padded)
     a.ending = ending_of(a, math == Math::kHalf ? Type::kHalf : Type::kFloat).value_or(Ending());
+  if (a.rows <= kSkinnyRows && a.pointwise && a.groups == 1 && a.phases == 1 && math != Math::kFloat)
+    return emit_skinny(a, math, emitter);
   const Tiling tiling = tiling_for(a, math, emitter);
   const Outline outline = outline_of(a, math, tiling, emitter.limits());
   a.group_tiles = divisor(outline.column_tiles);

@@ -4,11 +4,15 @@
 #include "kernels/gemm/arguments.hpp"
 #include "kernels/gemm/list.hpp"
 #include "kernels/resident/list.hpp"
+#include "kernels/skinny/list.hpp"
 
 namespace iw::engine {
 
+namespace skinny {
+IW_MODULE(skinny, IW_SKINNY_KERNELS, false);
+}
 namespace resident {
-IW_MODULE(resident, IW_RESIDENT_KERNELS, true);
+IW_MODULE(resident, IW_RESIDENT_KERNELS, true, &skinny::kModule);
 }
 namespace gemm {
 IW_MODULE(gemm, IW_GEMM_KERNELS, true, &resident::kModule);

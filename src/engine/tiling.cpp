@@ -60,7 +60,7 @@ void outline_streaming(const GemmArguments& a, const Tiling& t, const Limits& gp
   const u32 unit = t.method == Method::kPatch ? a.taps.value : 1;
   o.split_steps = divide_up(a.steps / unit, t.splits * t.teams) * unit;
   // Asynchronous products still read one step's weights while the next begins.
-  const bool overlaps = gpu.compute_capability == 90;
+  const bool overlaps = gpu.has_wgmma();
   o.weight_stages = std::min(t.stages + (overlaps ? 1 : 0), o.split_steps);
   const u32 rows = t.method == Method::kPatch ? (o.split_steps > unit ? 2 : 1) * o.patch_pixels
                                               : std::min(t.stages, o.split_steps) * t.rows;
@@ -114,7 +114,7 @@ void visit_stages(const GemmArguments& a, Math math, Tiling t, const Outline& ti
   }
 }
 
-void visit_streaming(const GemmArguments& a, Math math, Tiling t, const Limits& gpu, const Visit& visit) {
+void visit_streaming(const GemmArguments& a, Math math, Tiling t, const Limits& gpu, const Visit& visit, const Screen& screen) {
   for (t.rows = 64; t.rows <= 256 && t.rows / 2 < std::max(a.rows, 64U); t.rows *= 2) {
     const Outline tiles = tiles_of(a, t);
     for (t.columns = kColumnUnit * (t.rows > 128 ? 2 : 1); t.columns <= std::min(128U, a.columns.value);
@@ -124,7 +124,7 @@ void visit_streaming(const GemmArguments& a, Math math, Tiling t, const Limits& 
         t.splits = splits;
         for (t.teams = 1; t.teams <= (t.rows == 64 ? kMostTeams : 1); ++t.teams) {
           if (splits * t.teams > 1 && whole * splits * t.teams > (splits > 1 ? 3 : 4) * gpu.multiprocessors) break;
-          visit_stages(a, math, t, tiles, gpu, visit);
+          if (!screen || screen(t, whole * splits)) visit_stages(a, math, t, tiles, gpu, visit);
         }
       }
     }
@@ -156,10 +156,10 @@ Outline outline_of(const GemmArguments& a, Math math, const Tiling& tiling, cons
   return completed(a, math, tiling, gpu, tiles_of(a, tiling));
 }
 
-void for_each_tiling(const GemmArguments& a, Math math, const Limits& gpu, const Visit& visit) {
-  visit_streaming(a, math, {.method = Method::kGathered}, gpu, visit);
+void for_each_tiling(const GemmArguments& a, Math math, const Limits& gpu, const Visit& visit, const Screen& screen) {
   if (a.taps.value > 1 && a.run.value == kStepChunks && has_small_window(a, 1))
-    visit_streaming(a, math, {.method = Method::kPatch}, gpu, visit);
+    visit_streaming(a, math, {.method = Method::kPatch}, gpu, visit, screen);
+  visit_streaming(a, math, {.method = Method::kGathered}, gpu, visit, screen);
   if (math != Math::kFloat && a.steps <= 128 && has_small_window(a, 4)) visit_resident(a, math, gpu, visit);
   // Each tile of columns reads the input again.
   if (const u32 real = real_columns(a); real <= 128) {

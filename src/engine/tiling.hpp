@@ -43,8 +43,12 @@ inline u32 pixel_chunks(const GemmArguments& a, Math math) {
 /// Returns false to pass over the tilings that differ from this one only in spreading, or in having more stages.
 using Visit = std::function<bool(const Tiling&, const Outline&)>;
 
+/// Returns false to pass over a streaming tiling with any stages, before it is outlined.
+using Screen = std::function<bool(const Tiling&, i64 blocks)>;
+
 /// Those that fit the GPU and could be the fastest. There is always one.
-void for_each_tiling(const GemmArguments& a, Math math, const Limits& gpu, const Visit& visit);
+void for_each_tiling(const GemmArguments& a, Math math, const Limits& gpu, const Visit& visit,
+                     const Screen& screen = {});
 
 Outline outline_of(const GemmArguments& a, Math math, const Tiling& tiling, const Limits& gpu);
 

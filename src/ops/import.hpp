@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/model_info.hpp"
 #include "ir/graph.hpp"
 #include "onnx/proto.hpp"
 
@@ -14,6 +15,7 @@ namespace iw::ops {
 struct Example {
   std::vector<ir::i64> dims;
   std::vector<ir::i64> elements;
+  Room room{};
 };
 
 struct Imported {

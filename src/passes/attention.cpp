@@ -77,6 +77,11 @@ class Match {
     if (product_.type() != type || (type == Type::kFloat && !tf32) || !fits(values.dim(-1)) ||
         !fits(product_.input(0).dim(-1)))
       return {};
+    // Heads that share their keys and values were spread out and merged, which would take a copy.
+    if (values.made_by<Reshape>() && is_transparent(values) && values.input(0).made_by<Expand>() &&
+        values.input(0).rank() - 2 > std::ssize(heads_)) {
+      heads_.assign(values.input(0).dims().begin(), values.input(0).dims().end() - 2);
+    }
     if (std::ssize(heads_) > kernels::kHeadAxes) heads_ = {product(heads_)};
 
     double scale = scale_;

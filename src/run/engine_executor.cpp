@@ -38,7 +38,8 @@ engine::Run EngineExecutor::run_of(const Turn& turn) {
           [this, &turn](const engine::Program& program) { return faults_.word_for(turn.lease.region(), program); },
           nullptr,
           turn.operation.id(),
-          turn.operation.blocking()};
+          turn.operation.blocking(),
+          turn.rolling_graph};
 }
 
 std::string EngineExecutor::run(const Turn& turn, const Delivery& delivery) {
@@ -62,6 +63,9 @@ std::string EngineExecutor::run(const Turn& turn, const Delivery& delivery) {
          fetch.shape});
   }
   delivery.take(made);
+  if (ran.rolled) return "a cache grows on each run, so one graph is updated for every size";
+  if (std::ranges::any_of(turn.feeds, [](const Feed& feed) { return static_cast<bool>(feed.room); }))
+    return "the state grows in place";
   if (std::string reason = judge_run({.host_input_bytes = host_input_bytes(info_.inputs, turn.feeds)}, {}, {});
       !reason.empty())
     return reason;

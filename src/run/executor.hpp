@@ -8,7 +8,7 @@
 #include "core/replay_plan.hpp"
 #include "core/replay_safety.hpp"
 #include "device/operation.hpp"
-#include "engine/plan.hpp"
+#include "engine/execution.hpp"
 #include "run/captured_graph.hpp"
 
 namespace iw {
@@ -45,6 +45,8 @@ struct Turn {
   ReplayPlan& plan;
   std::span<const Feed> feeds;
   std::span<Fetch> fetches;
+  /// See `engine::Run`. Empty if the run may not use one.
+  std::function<engine::RollingGraph*(std::size_t nodes)> rolling_graph{};
 };
 
 /// An output where the executor left it.
@@ -76,6 +78,8 @@ class Executor {
   [[nodiscard]] virtual std::string obstacle() const = 0;
   [[nodiscard]] virtual bool uses_nhwc() const noexcept { return false; }
 
+  /// Those that a run on these inputs can make in place, if it is given room.
+  virtual std::vector<Growth> growths(std::span<const Feed> /*feeds*/) { return {}; }
   /// Launches each kernel. Returns why this run must not be replayed, or "".
   virtual std::string run(const Turn& turn, const Delivery& delivery) = 0;
   /// After a plain run of the same plan: fills in the graph, and runs nothing. Each fetch has its place and shape.

@@ -5,6 +5,7 @@
 #include "cuda/memory.hpp"
 #include "cuda/pending_waits.hpp"
 #include "cuda/trace.hpp"
+#include "engine/rolling_graph.hpp"
 #include "run/gpu_run.hpp"
 
 namespace iw {
@@ -17,6 +18,10 @@ constexpr std::uint64_t kGraphBytesPerNode = 3072;
 constexpr std::size_t kMostNodesNotUploaded = 4;
 
 constexpr const char* kInvalidated = "captures keep being invalidated, as by cudaDeviceSynchronize on another thread";
+
+struct CachedRollingGraph final : CachedGraph {
+  engine::RollingGraph graph;
+};
 
 }  // namespace
 
@@ -86,6 +91,28 @@ std::shared_ptr<CapturedGraph> GpuRun::find_fresh_graph(ReplayPlan& plan, const 
     session_.options_.log.write(INDWELL_LOG_INFO, format("a graph was not recorded again: {}", error.what()).c_str());
   }
   return find_graph(plan, addresses);
+}
+
+engine::RollingGraph* GpuRun::rolling_graph(std::size_t nodes) {
+  DeviceMemory& memory = session_.device_->memory();
+  rolling_graph_ = session_.rolling_graph_.lock();
+  if (!rolling_graph_ || rolling_graph_->evicted) {
+    rolling_graph_ = std::make_shared<CachedRollingGraph>();
+    rolling_graph_->owner = &session_.counters_;
+    rolling_graph_->region = &region_;
+    rolling_graph_->extent = 1;  // so that it goes when the region is trimmed
+    try {
+      rolling_graph_->charge = memory.budget().charge(Purpose::kGraphs, (nodes + 1) * kGraphBytesPerNode);
+    } catch (const Error& error) {
+      if (error.code() != INDWELL_ERROR_OUT_OF_MEMORY) throw;
+      return nullptr;
+    }
+    memory.graphs().insert(rolling_graph_);
+    session_.rolling_graph_ = rolling_graph_;
+    session_.count(&RunCounters::captures);
+  }
+  memory.graphs().touch(*rolling_graph_);
+  return &dynamic_cast<CachedRollingGraph&>(*rolling_graph_).graph;
 }
 
 const char* GpuRun::try_capture(ReplayPlan& plan, const Addresses& addresses) {

@@ -62,6 +62,7 @@ const std::string& GpuRun::make_key() {
   for (std::size_t i = 0; i < request_.inputs.size(); ++i) {
     const BoundInput& input = request_.inputs[i];
     key.push_back(static_cast<char>(input.shape.rank()));
+    key.push_back(static_cast<char>(input.room.axis));
     append(key, input.shape.dimensions().data(), input.shape.rank());
     // What is read on the CPU ends up in kernels' arguments. Past the limit the run is not captured.
     if (!session_.info().inputs[i].on_host) continue;
@@ -197,7 +198,7 @@ std::vector<Feed> GpuRun::make_feeds(Slots& slots) {
   std::vector<Feed> feeds;
   for (std::size_t i = 0; i < request_.inputs.size(); ++i) {
     const BoundInput& input = request_.inputs[i];
-    Feed& feed = feeds.emplace_back(Feed{input.memory.data, input.shape, input.value.get()});
+    Feed& feed = feeds.emplace_back(Feed{input.memory.data, input.shape, input.value.get(), input.room});
     if (!is_on_device(i) || (!input.blank && usable_in_place(input.memory))) continue;
     feed.data = slots.allocate(input.memory.size);
     if (input.blank) {
@@ -248,7 +249,10 @@ std::string GpuRun::run_plainly(ReplayPlan& plan) {
     }
     if (!request_.warm_up) copy_wired_outputs();
   };
-  std::string refusal = session_.executor_->run({operation_, lease_, slots, plan, feeds, fetches}, {place, take});
+  Turn turn{operation_, lease_, slots, plan, feeds, fetches};
+  if (session_.options_.graphs == INDWELL_GRAPHS_AUTO && !request_.warm_up)
+    turn.rolling_graph = [this](std::size_t nodes) { return rolling_graph(nodes); };
+  std::string refusal = session_.executor_->run(turn, {place, take});
   if (!session_.rehearsing_) session_.count(&RunCounters::plain_runs);
   session_.credit_.note_plain_run();
   return refusal;

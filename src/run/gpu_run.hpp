@@ -52,6 +52,8 @@ class GpuRun {
 
   [[nodiscard]] bool may_capture() const;
   Outcome capture_after(ReplayPlan& plan, std::string refusal, bool addresses_recur);
+  /// The session's, which the device's cache holds like any other. Null if there is no room for it.
+  engine::RollingGraph* rolling_graph(std::size_t nodes);
   /// Returns why it made no graph, or null.
   const char* try_capture(ReplayPlan& plan, const Addresses& addresses);
   /// Returns why the graph is unsafe, or "". Throws if the capture was invalidated.
@@ -66,6 +68,7 @@ class GpuRun {
   bool holds_lifecycle_;
   std::uint64_t extent_ = 0;
   std::vector<std::shared_ptr<CapturedGraph>> used_graphs_;
+  std::shared_ptr<CachedGraph> rolling_graph_;
 };
 
 }  // namespace iw

@@ -105,6 +105,19 @@ std::string GpuSession::profile(Operation& operation, Request& request) {
   });
 }
 
+std::vector<Growth> GpuSession::growths(const Request& request) {
+  // The other modes promise a replay of each shape that was warmed up.
+  if (options_.graphs != INDWELL_GRAPHS_AUTO && options_.graphs != INDWELL_GRAPHS_OFF) return {};
+  std::vector<Feed> feeds;
+  feeds.reserve(request.inputs.size());
+  for (const BoundInput& input : request.inputs) {
+    if (info().inputs[feeds.size()].on_host && (input.blank || input.memory.space != Space::kPageable)) return {};
+    feeds.push_back({input.memory.data, input.shape, nullptr, input.room});
+  }
+  const std::lock_guard lock(mutex_);
+  return executor_->growths(feeds);
+}
+
 Outcome GpuSession::run(Operation& operation, Request& request) {
   const auto host_copies = prepare(operation, request);
   std::vector<Buffer> targets;

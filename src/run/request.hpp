@@ -5,8 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/port.hpp"
-#include "core/value.hpp"
+#include "core/model_info.hpp"
 #include "device/tensor.hpp"
 #include "indwell/c/run.h"
 
@@ -19,6 +18,7 @@ struct BoundInput {
   /// For a warm-up: `memory` has a size and no data.
   bool blank = false;
   ValuePtr value{};
+  Room room{};
 };
 
 struct BoundOutput {

@@ -1,6 +1,7 @@
 #include "run/state.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
 #include <utility>
@@ -53,6 +54,7 @@ struct Rows {
   std::uint64_t place_bytes = 0;
   std::int64_t places = 0;
   std::int64_t kept = 0;
+  int axis = 0;
   Shape result;
 };
 
@@ -61,7 +63,7 @@ Rows rows_to_select(const Port& port, const Shape& shape, int axis, std::span<co
   if (axis < -std::ssize(dims) || axis >= std::ssize(dims))
     fail(INDWELL_ERROR_OUT_OF_BOUNDS, "input '{}' has the shape {}, and so no axis {}", port.name, to_text(dims), axis);
   const auto at = static_cast<std::size_t>(axis < 0 ? axis + std::ssize(dims) : axis);
-  Rows rows{.places = dims[at]};
+  Rows rows{.places = dims[at], .axis = static_cast<int>(at)};
   for (const auto [first, count] : spans) {
     if (first < 0 || count < 0 || count > rows.places - first) {
       fail(INDWELL_ERROR_OUT_OF_BOUNDS, "input '{}' has {} places along axis {}, so it cannot keep {} from place {} on",
@@ -94,6 +96,21 @@ void copy_places(Operation& operation, std::byte* to, const std::byte* from, con
     return cuda::copy_rows(to, to_pitch, from, from_pitch, width, rows.count, operation.native());
   }
   for (std::uint64_t row = 0; row < rows.count; ++row) std::memcpy(to + row * to_pitch, from + row * from_pitch, width);
+}
+
+/// The shape with another size along the axis, if there is one.
+Shape with_places(const Shape& shape, int axis, std::int64_t places) {
+  if (axis < 0) return shape;
+  std::array<std::int64_t, INDWELL_MAX_RANK> dims{};
+  std::ranges::copy(shape.dimensions(), dims.begin());
+  dims.at(axis) = places;
+  return Shape(std::span(dims).first(shape.rank()));
+}
+
+/// Half as many again, so that moves are rare. A small cache gets more at once.
+std::int64_t places_to_hold(std::int64_t needed, std::uint64_t place_bytes) {
+  constexpr std::uint64_t kSmallBytes = 1 << 20;
+  return needed + std::max(needed / 2, static_cast<std::int64_t>(std::min<std::uint64_t>(kSmallBytes / place_bytes, 256)));
 }
 
 }  // namespace
@@ -129,24 +146,76 @@ void State::add(Operation& operation, const char* output, const char* input, Ten
   values_.push_back(std::move(value));
 }
 
-void State::complete(Request& request) const {
+void State::add_inputs(Request& request) const {
   for (const Value& value : values_) {
     const Port& port = session_->info().inputs[value.input];
     if (request.inputs[value.input].given) {
       fail(INDWELL_ERROR_DUPLICATE_NAME, "input '{}' comes from the run's state, so leave it out", port.name);
     }
     request.add_input(value.input, {value.current, port.type, value.shape}, false);
-    if (std::ranges::find(request.outputs, value.output, &BoundOutput::port) == request.outputs.end()) {
-      request.add_output(value.output, INDWELL_PLACE_POOLED, {value.spare});
-    }
+    request.inputs[value.input].room = value.room;
   }
   request.fill_absent_inputs();
   request.check_complete();
 }
 
-Outcome State::run_once(Operation& operation, Request& request) const {
-  complete(request);
-  return session_->run(operation, request);
+void State::add_outputs(Request& request) const {
+  for (const Value& value : values_) {
+    if (!value.room && std::ranges::find(request.outputs, value.output, &BoundOutput::port) == request.outputs.end())
+      request.add_output(value.output, INDWELL_PLACE_POOLED, {value.spare});
+  }
+}
+
+void State::complete(Operation& operation, Request& request) {
+  for (Value& value : values_) change_room(operation, value, {});
+  add_inputs(request);
+  add_outputs(request);
+}
+
+void State::copy_out(Operation& operation, const Value& value, Buffer& to, const Room& room) const {
+  if (!value.room && !room) return assign(operation, to, value.current);
+  const int axis = room ? room.axis : value.room.axis;
+  const Span all{0, value.shape.dimensions()[axis]};
+  Rows rows = rows_to_select(session_->info().inputs[value.input], value.shape, axis, {&all, 1});
+  if (value.room) rows.places = value.room.places;
+  if (room) rows.kept = room.places;
+  make_room(operation, to, byte_size(type_of(value), with_places(value.shape, axis, rows.kept).dimensions()));
+  if (room) fill_with_zeros(operation, to);  // reordering copies the room too
+  operation.use(value.current);
+  copy_places(operation, to.data, value.current.data, rows, all);
+}
+
+void State::change_room(Operation& operation, Value& value, const Room& room) const {
+  if (!value.room && !room) return;
+  if (value.room && room && value.room.axis != room.axis) change_room(operation, value, {});
+  value.spare = {};
+  Buffer moved;
+  copy_out(operation, value, moved, room);
+  value.current = std::move(moved);
+  value.room = room;
+}
+
+std::vector<std::int64_t> State::fit_rooms(Operation& operation, Request& request) {
+  const std::vector<Growth> growths = session_->growths(request);
+  std::vector<std::int64_t> places;
+  for (Value& value : values_) {
+    const auto growth = std::ranges::find_if(
+        growths, [&](const Growth& each) { return each.input == value.input && each.output == value.output; });
+    const bool grows = growth != growths.end() && growth->places > 0 &&
+                       std::ranges::count(request.outputs, value.output, &BoundOutput::port) == 0 &&
+                       std::ranges::count(values_, value.output, &Value::output) == 1;
+    const std::uint64_t place_bytes =
+        grows ? byte_size(type_of(value), with_places(value.shape, growth->axis, 1).dimensions()) : 0;
+    places.push_back(grows ? growth->places : 0);
+    if (place_bytes == 0) {
+      change_room(operation, value, {});
+    } else if (value.room.axis != growth->axis || value.room.places < growth->places) {
+      change_room(operation, value, {growth->axis, value.output, places_to_hold(growth->places, place_bytes)});
+    }
+    request.inputs[value.input].memory = value.current;
+    request.inputs[value.input].room = value.room;
+  }
+  return places;
 }
 
 template <typename Work>
@@ -167,6 +236,7 @@ auto State::in_turn(const Session& session, Operation& operation, const Work& wo
       for (Value& value : values_) {
         assign(operation, value.current, value.initial);
         value.shape = value.initial_shape;
+        value.room = {};
       }
     } catch (...) {
       restart_ = true;
@@ -177,12 +247,12 @@ auto State::in_turn(const Session& session, Operation& operation, const Work& wo
 }
 
 Outcome State::run(Session& session, Operation& operation, Request& request) {
-  return in_turn(session, operation, [&] { return advance(operation, request); });
+  return in_turn(session, operation, [&] { return request.warm_up ? warm_up(operation, request) : advance(operation, request); });
 }
 
 std::string State::profile(Session& session, Operation& operation, Request& request) {
   return in_turn(session, operation, [&] {
-    complete(request);
+    complete(operation, request);
     return session.profile(operation, request);
   });
 }
@@ -199,8 +269,8 @@ State::Value& State::value_of(const char* input) {
 Tensor State::read(Operation& operation, const char* input) {
   return in_turn(*session_, operation, [&] {
     const Value& value = value_of(input);
-    Tensor made{{}, session_->info().inputs[value.input].type, value.shape};
-    assign(operation, made.memory, value.current);
+    Tensor made{{}, type_of(value), value.shape};
+    copy_out(operation, value, made.memory, {});
     return made;
   });
 }
@@ -211,9 +281,9 @@ std::shared_ptr<State> State::copy(Operation& operation) {
     twin->restart_ = false;
     for (const Value& value : values_) {
       Value& made = twin->values_.emplace_back(
-          Value{value.output, value.input, value.initial, value.initial_shape, {}, value.shape, {}});
+          Value{value.output, value.input, value.initial, value.initial_shape, {}, value.shape, {}, value.room});
       assign(operation, made.current, value.current);
-      make_room(operation, made.spare, value.current.size);
+      if (!value.room) make_room(operation, made.spare, value.current.size);
     }
     twin->last_run_ = operation.mark();
     return twin;
@@ -227,9 +297,16 @@ void State::select(Operation& operation, std::span<const char* const> inputs, in
       Value& value = inputs.empty() ? values_[i] : value_of(inputs[i]);
       chosen[&value] = rows_to_select(session_->info().inputs[value.input], value.shape, axis, spans);
     }
-    for (const auto& [value, rows] : chosen) {
-      make_room(operation, value->spare,
-                byte_size(session_->info().inputs[value->input].type, rows.result.dimensions()));
+    // Cutting back a value that has room moves nothing.
+    const auto only_cuts = [&](const Value& value, const Rows& rows) {
+      return value.room.axis == rows.axis && spans.size() == 1 && spans[0].first == 0;
+    };
+    for (const auto& [value, chosen_rows] : chosen) {
+      if (only_cuts(*value, chosen_rows)) continue;
+      if (value->room.axis == chosen_rows.axis) change_room(operation, *value, {});
+      const Rows rows = rows_to_select(session_->info().inputs[value->input],
+                                       with_places(value->shape, value->room.axis, value->room.places), axis, spans);
+      make_room(operation, value->spare, byte_size(type_of(*value), rows.result.dimensions()));
       operation.use(value->current);
       std::byte* to = value->spare.data;
       for (const Span span : rows.count > 0 ? spans : spans.first(0)) {
@@ -238,28 +315,38 @@ void State::select(Operation& operation, std::span<const char* const> inputs, in
       }
     }
     for (const auto& [value, rows] : chosen) {
-      std::swap(value->current, value->spare);
+      if (!only_cuts(*value, rows)) std::swap(value->current, value->spare);
       value->shape = rows.result;
     }
   });
 }
 
-Outcome State::advance(Operation& operation, Request& request) {
-  if (request.warm_up) {  // for both turns
-    Request other_turn = request;
-    const Outcome outcome = run_once(operation, request);
-    for (Value& value : values_) {
-      assign(operation, value.spare, value.current);
-      std::swap(value.current, value.spare);
-    }
-    run_once(operation, other_turn);
-    return outcome;
+/// For both turns.
+Outcome State::warm_up(Operation& operation, Request& request) {
+  Request other_turn = request;
+  complete(operation, request);
+  const Outcome outcome = session_->run(operation, request);
+  for (Value& value : values_) {
+    assign(operation, value.spare, value.current);
+    std::swap(value.current, value.spare);
   }
+  complete(operation, other_turn);
+  session_->run(operation, other_turn);
+  return outcome;
+}
 
+Outcome State::advance(Operation& operation, Request& request) {
   const std::size_t asked_for = request.outputs.size();
-  const Outcome outcome = run_once(operation, request);
+  add_inputs(request);
+  const std::vector<std::int64_t> places = fit_rooms(operation, request);
+  add_outputs(request);
+  const Outcome outcome = session_->run(operation, request);
   std::vector<Shape> shapes;
   for (Value& value : values_) {
+    if (value.room) {
+      shapes.push_back(with_places(value.shape, value.room.axis, places[shapes.size()]));
+      continue;
+    }
     const auto output = std::ranges::find(request.outputs, value.output, &BoundOutput::port);
     const bool feeds_another = std::ranges::find(values_, value.output, &Value::output)->input != value.input;
     if (std::cmp_less(output - request.outputs.begin(), asked_for) || feeds_another) {
@@ -272,7 +359,7 @@ Outcome State::advance(Operation& operation, Request& request) {
   }
   // Last, so that a run that fails leaves the state as it was.
   for (std::size_t i = 0; i < values_.size(); ++i) {
-    std::swap(values_[i].current, values_[i].spare);
+    if (!values_[i].room) std::swap(values_[i].current, values_[i].spare);
     values_[i].shape = shapes[i];
   }
   return outcome;

@@ -11,7 +11,8 @@
 namespace iw {
 
 /// Values that pass from each run to the next. Each has two buffers, read and written in turn, so a model whose state
-/// keeps its size replays two graphs and copies nothing.
+/// keeps its size replays two graphs and copies nothing. A cache that the engine can add to where it lies has one, with
+/// room to grow.
 class State {
  public:
   explicit State(std::shared_ptr<Session> session) noexcept : session_(std::move(session)) {}
@@ -47,15 +48,25 @@ class State {
     Buffer current;
     Shape shape;
     Buffer spare;
+    Room room{};  // of `current`
   };
 
   /// Calls `work` with the state locked, reset if that was asked for, and ordered after its last use.
   template <typename Work>
   auto in_turn(const Session& session, Operation& operation, const Work& work);
   Value& value_of(const char* input);
-  void complete(Request& request) const;
+  [[nodiscard]] indwell_type type_of(const Value& value) const { return session_->info().inputs[value.input].type; }
+  /// Gives `to` the value's contents, with that room.
+  void copy_out(Operation& operation, const Value& value, Buffer& to, const Room& room) const;
+  void change_room(Operation& operation, Value& value, const Room& room) const;
+  /// Returns each value's places along its room's axis once the run is done.
+  std::vector<std::int64_t> fit_rooms(Operation& operation, Request& request);
+  void add_inputs(Request& request) const;
+  void add_outputs(Request& request) const;
+  /// With no room for any value.
+  void complete(Operation& operation, Request& request);
+  Outcome warm_up(Operation& operation, Request& request);
   Outcome advance(Operation& operation, Request& request);
-  Outcome run_once(Operation& operation, Request& request) const;
 
   std::shared_ptr<Session> session_;
   std::atomic<bool> restart_{true};

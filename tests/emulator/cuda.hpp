@@ -107,6 +107,9 @@ inline u32 __byte_perm(u32 low, u32 high, u32 selector) {
 inline void __syncthreads() {
   emulator::synchronise_block(false);
 }
+inline void __syncwarp() {
+  emulator::exchange_in_warp({});
+}
 inline int __syncthreads_or(int vote) {
   return emulator::synchronise_block(vote != 0) ? 1 : 0;
 }

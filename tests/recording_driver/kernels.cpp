@@ -129,6 +129,16 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
   });
 }
 
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* launch) {
+  RECORDED(kContext, {
+    const auto found = std::ranges::find(executable->nodes, node);
+    if (found == executable->nodes.end() || node->type != CU_GRAPH_NODE_TYPE_KERNEL)
+      return fault("a node to change is not a kernel of that graph");
+    auto& work = executable->work[found - executable->nodes.begin()];
+    return (work = node_for(*launch).work) ? CUDA_SUCCESS : fault("a GPU would refuse a graph's kernel");
+  });
+}
+
 // A graph's nodes run in the order in which they were added.
 CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
                                 const CUgraphEdgeData* edges, size_t count) {

@@ -45,6 +45,11 @@ struct CUgraph_st {
   bool invalidated = false;
 };
 
+struct CUgraphExec_st {
+  std::vector<std::function<bool()>> work;
+  std::vector<const CUgraphNode_st*> nodes;  // that it was made from
+};
+
 struct CUstream_st {
   CUcontext context = nullptr;
   unsigned long long id = 0;

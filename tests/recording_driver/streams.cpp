@@ -12,10 +12,6 @@ struct CUevent_st {
       std::make_shared<std::chrono::steady_clock::time_point>();
 };
 
-struct CUgraphExec_st {
-  std::vector<std::function<bool()>> work;
-};
-
 using recording::create;
 using recording::current;
 using recording::destroy;
@@ -241,7 +237,10 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, uns
     if (const char* const wrong = find_fault_in_conditions(*graph)) return recording::fault(wrong);
     graph->instantiated = true;
     create(executable, new CUgraphExec_st);
-    for (const CUgraphNode_st& node : graph->nodes) (*executable)->work.push_back(node.work);
+    for (const CUgraphNode_st& node : graph->nodes) {
+      (*executable)->work.push_back(node.work);
+      (*executable)->nodes.push_back(&node);
+    }
     return CUDA_SUCCESS;
   });
 }

@@ -38,7 +38,7 @@ inline Planned plan_run(engine::Model& model, std::span<const Feed> feeds, const
   }
   NoMemory arena;
   engine::Planner planner(*program, sizes, limits, bindings, arena);
-  planner.check(0);
+  engine::check_requirements(*program, sizes, 0);
   std::vector<const engine::Step*> steps;
   for (const engine::Step& step : program->steps) {
     if (step.form == nullptr) break;

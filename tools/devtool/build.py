@@ -27,7 +27,7 @@ def default_jobs() -> int:
 
 def own_architectures() -> dict[str, str]:
     """Each architecture takes about a minute to compile, so a build for this machine has only its own."""
-    own = ";".join(map(str, deps.gpu_architectures() or [90]))
+    own = ";".join(f"{each}-real" for each in deps.gpu_architectures() or [90])
     return {"INDWELL_CUDA_ARCHS": os.environ.get("INDWELL_CUDA_ARCHS", own)}
 
 
@@ -35,7 +35,8 @@ def configure(preset: str = "release") -> Path:
     deps.setup()
     folder = build_folder(preset)
     if not (folder / "build.ninja").exists():
-        options = ["--log-level=WARNING", f"-DINDWELL_PRECOMPILE={os.environ.get('INDWELL_PRECOMPILE', 'OFF')}"]
+        switches = {"INDWELL_PRECOMPILE": "OFF", "INDWELL_PORTABLE_KERNELS": "ON"}
+        options = ["--log-level=WARNING", *(f"-D{name}={os.getenv(name, usual)}" for name, usual in switches.items())]
         run(deps.cmake_tool("cmake"), "--preset", preset, *options, env=own_architectures())
     return folder
 

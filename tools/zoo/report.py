@@ -169,7 +169,8 @@ class Report:
     def table(self, rows: Sequence[tuple[str, str]], exporters: Sequence[str]) -> str:
         keys = {"ms": "warm_ms", "x": "ratio", "new+": "new_shape_extra_ms", "load": "load_ms", "MiB": "memory_mib"}
         keys |= {"steps": "steps", "err": "error"}
-        shown = {"indwell": "ms new+ load MiB steps err", "stock": "ms x load err", "compile": "ms x err"}
+        shown = {"indwell": "ms new+ load MiB steps err", "portable": "ms x", "stock": "ms x load err"}
+        shown["compile"] = "ms x err"
         columns = [["", *(f"{network} {precision[2:]}" for network, precision in rows)]]
         for side, headings in shown.items():
             prefix = f"{side}:"
@@ -186,12 +187,12 @@ class Report:
 
     def means(self, rows: Sequence[tuple[str, str]], exporters: Sequence[str]) -> list[str]:
         lines = []
-        for peer in ("stock", "compile"):
+        for peer in ("stock", "compile", "portable"):
             for precision in PRECISIONS:
                 ratios = [self.ratio(row, each, peer) for row in rows if row[1] == precision for each in exporters]
                 if known := [ratio for ratio in ratios if ratio]:
                     mean = statistics.geometric_mean(known)
-                    lines.append(f"{peer} {precision}: mean {mean:.2f}, least {min(known):.2f}, of {len(known)}")
+                    lines.append(f"{peer} {precision}: mean {mean:.2f} of {len(known)}, {min(known):.2f} to {max(known):.2f}")
         return lines
 
     def narrowing(self) -> list[str]:

@@ -22,9 +22,10 @@ SIDES = {
     "compile": "zoo.sides.compiled:Compiled",
     "indwell": "zoo.sides.ours:Indwell",
     "narrowed": "zoo.sides.ours:Narrowed",
+    "portable": "zoo.sides.ours:Portable",
     "stock": "zoo.sides.stock:Stock",
 }
-OURS = ("indwell", "narrowed")
+OURS = ("indwell", "narrowed", "portable")
 
 
 class Schedule:

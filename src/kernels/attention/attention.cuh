@@ -4,9 +4,8 @@
 // while tiles of keys and values stream through its team's two stages of shared memory. The teams of a block have the
 // same queries, and other keys.
 
-#include "kernels/attention/arguments.hpp"
+#include "kernels/attention/operands.cuh"
 #include "kernels/common/fragments.cuh"
-#include "kernels/common/team.cuh"
 
 namespace iw::kernels {
 
@@ -15,7 +14,8 @@ struct alignas(2 * sizeof(T)) Pair {
   T elements[2];
 };
 
-template <typename T, Math kMath, int kHead>
+/// Without `kBiased` there is no scale, bias or mask.
+template <typename T, Math kMath, int kHead, bool kBiased>
 class Attention {
  public:
   IW_DEVICE explicit Attention(const AttentionArguments& a) : a_(a), team_(Team::of(a.team_threads)) {
@@ -33,7 +33,7 @@ class Attention {
     } else {
       attend(works);
       if (a_.teams > 1) {
-        team_.synchronise();
+        synchronise();
         leave(reinterpret_cast<float*>(shared_bytes() + team_.index * a_.team_bytes));
         __syncthreads();
       }
@@ -48,11 +48,11 @@ class Attention {
 
  private:
   static constexpr int kRowBytes = kHead * sizeof(T);
-  static constexpr int kPitch = kRowBytes + kChunkBytes;  // so that eight rows fall on different banks
+  using Copier = TileCopier<T, kRowBytes>;
+  static constexpr int kPitch = Copier::kPitch;
   static constexpr int kKeys = tile_keys(kRowBytes);
   static constexpr int kSteps = kRowBytes / 32;
   static constexpr u32 kStageBytes = 2 * kKeys * kPitch;
-  static constexpr u32 kElements = kChunkBytes / sizeof(T);
   static constexpr u32 kPartialVectors = 1 + kHead / 8;
   using Scores = float[kKeys / 8][4];
 
@@ -69,87 +69,59 @@ class Attention {
     return step < kSteps / 2 || step * (32 / sizeof(T)) < heads.length;
   }
 
+  IW_DEVICE void synchronise() const { team_.size == 32 ? __syncwarp() : team_.synchronise(); }
+
+  IW_DEVICE void find_rows(const Heads& heads, i64 (&rows)[2]) const {
+    IW_EACH(half, 2) rows[half] = origin(heads, min(query(half), a_.queries.rows - 1));
+  }
+
   IW_DEVICE void attend(bool works) {
-    char* const shared = shared_bytes() + team_.index * a_.team_bytes;
+    const Shared shared = shared_start() + team_.index * a_.team_bytes;
     const u32 begin = min((blockIdx.y * a_.teams + team_.index) * a_.split_keys, a_.keys.rows);
     const u32 end = min(begin + a_.split_keys, a_.keys.rows);
-    const T* const keys = static_cast<const T*>(a_.keys.data) + origin(a_.keys, 0);
-    const T* const values = static_cast<const T*>(a_.values.data) + origin(a_.values, 0);
-    const auto load_stage = [&](u32 first, char* stage) {
-      load_tile(a_.keys, keys, first, kKeys, stage);
-      load_tile(a_.values, values, first, kKeys, stage + kKeys * kPitch);
+    const Copier own_queries(a_.queries, origin(a_.queries, 0), team_);
+    const Copier keys(a_.keys, origin(a_.keys, 0), team_);
+    const Copier values(a_.values, origin(a_.values, 0), team_);
+    const auto load_stage = [&](u32 first, Shared stage) {
+      keys.load(first, kKeys, stage);
+      values.load(first, kKeys, stage + kKeys * kPitch);
       commit_copies();
-      prefetch_biases(first);
     };
-    const T* const all_queries = static_cast<const T*>(a_.queries.data) + origin(a_.queries, 0);
+    const bool has_bias = kBiased && works && a_.bias_count > 0;
+    Beside<kKeys> bias;
+    i64 bias_rows[2];
+    find_rows(a_.biases[0], bias_rows);
+
     await_inputs();
-    load_tile(a_.queries, all_queries, first_query_, team_.size / 2, shared + kStageBytes);  // that stage is still idle
+    own_queries.load(first_query_, team_.size / 2, shared + kStageBytes);  // that stage is still idle
     load_stage(begin, shared);
+    if (has_bias && begin < end) bias.load_bias(a_.biases[0], bias_rows, begin);
     await_copies(0);
-    team_.synchronise();
+    synchronise();
     u32 queries[kSteps][4];
     IW_EACH(k, kSteps) {
-      load_matrices(queries[k], shared + kStageBytes + (team_.thread / 32 * 16 + lane() % 16) * kPitch +
-                                    (2 * k + lane() / 16) * kChunkBytes);
+      load_matrices(queries[k], shared_at(shared + kStageBytes + (team_.thread / 32 * 16 + lane() % 16) * kPitch +
+                                          (2 * k + lane() / 16) * kChunkBytes));
     }
     round_operands<kMath>(queries);
 
 #pragma unroll 1
     for (u32 first = begin, stage = 0; first < end; first += kKeys, stage ^= kStageBytes) {
       await_copies(0);
-      team_.synchronise();
-      if (first + kKeys < end) load_stage(first + kKeys, shared + (stage ^ kStageBytes));
+      synchronise();
+      const bool goes_on = first + kKeys < end;
+      if (goes_on) load_stage(first + kKeys, shared + (stage ^ kStageBytes));
       if (!works) continue;
-      float scores[kKeys / 8][4] = {};
-      score(scores, queries, shared + stage);
-      adjust(scores, first);
-      weigh(scores);
-      accumulate(scores, shared + stage + kKeys * kPitch);
-    }
-  }
-
-  /// A thread keeps to a column of `kBytes` in each turn, and gives `copy` each row's target and source.
-  template <u32 kBytes, typename Copy>
-  IW_DEVICE void copy_columns(const Heads& heads, const T* matrix, u32 first, u32 rows, char* tile, Copy copy) const {
-    constexpr u32 kLanes = kRowBytes / kBytes;
-    constexpr u32 kDown = kLanes < 128 ? 128 / kLanes : 1;
-    constexpr int kTogether = kBytes == kChunkBytes ? kKeys / kDown : 4;
-    const i64 hop = kDown * heads.row_stride;
-#pragma unroll 1
-    for (u32 turn = 0; turn < kLanes * kDown; turn += team_.size) {
-      const u32 index = turn + opaque(team_.thread);
-      const u32 top = index / kLanes;
-      const u32 along = index % kLanes * (kBytes / sizeof(T));
-      const bool used = kBytes == kChunkBytes || uses(heads, along * sizeof(T) / 32);
-      int left = along < heads.length ? static_cast<int>(heads.rows - first - top) : 0;
-      const T* from = matrix + (first + top) * heads.row_stride + (kBytes == kChunkBytes ? along : along * heads.step);
-      char* to = tile + top * kPitch + along * sizeof(T);
-#pragma unroll 1
-      for (u32 row = 0; row < rows; row += kTogether * kDown) {
-        IW_EACH(i, kTogether) {
-          if (used && row + i * kDown < rows) copy(to + i * kDown * kPitch, from, static_cast<int>(i * kDown) < left);
-          from += hop;
-        }
-        to += kTogether * kDown * kPitch;
-        left -= kTogether * kDown;
+      Scores scores = {};
+      score(scores, queries, shared_at(shared + stage));
+      if constexpr (kBiased) {
+        bias.add_to(scores, a_.scale, a_.biases[0], first);  // zeros, if there is none
+        if (a_.bias_count > 1 || a_.mask.data != nullptr) adjust_further(scores, bias, first);
+        if (has_bias && goes_on) bias.load_bias(a_.biases[0], bias_rows, first + kKeys);
       }
-    }
-  }
-
-  /// What lies past the matrix is zero.
-  IW_DEVICE void load_tile(const Heads& heads, const T* matrix, u32 first, u32 rows, char* tile) const {
-    const auto address = [](const T* from) { return reinterpret_cast<std::uintptr_t>(from); };
-    if (heads.in_chunks) {
-      copy_columns<kChunkBytes>(heads, matrix, first, rows, tile, [&](char* to, const T* from, bool present) {
-        copy_chunk<false>(to, address(from), present);
-      });
-    } else if (sizeof(T) == 4 || heads.in_pairs) {
-      copy_columns<4>(heads, matrix, first, rows, tile,
-                      [&](char* to, const T* from, bool present) { copy_word(to, address(from), present); });
-    } else {
-      copy_columns<sizeof(T)>(heads, matrix, first, rows, tile, [](char* to, const T* from, bool present) {
-        *reinterpret_cast<T*>(to) = present ? *from : T{};
-      });
+      hide_absent_keys(scores, first);
+      weigh(scores);
+      accumulate(scores, shared_at(shared + stage + kKeys * kPitch));
     }
   }
 
@@ -164,54 +136,23 @@ class Attention {
     }
   }
 
-  IW_DEVICE void prefetch_biases(u32 first) const {
-#pragma unroll 1
-    for (u32 i = 0; i < a_.bias_count; ++i) {
-      const Heads& bias = a_.biases[i];
-      const u32 row = first_query_ + team_.thread / 32 * 16 + lane() % 16;
-      const u32 key = first + lane() / 16 * (kKeys / 2);
-      if (row < a_.queries.rows && key < a_.keys.rows)
-        prefetch(static_cast<char*>(bias.data) + (origin(bias, row) + key * bias.step) * bytes_of(bias.type));
+  /// The second bias and the mask. They borrow the first bias's registers, and leave zeros.
+  IW_DEVICE void adjust_further(Scores& scores, Beside<kKeys>& beside, u32 first) const {
+    i64 rows[2];
+    if (a_.bias_count > 1) {
+      find_rows(a_.biases[1], rows);
+      beside.load_bias(a_.biases[1], rows, first);
+      beside.add_to(scores, 1, a_.biases[1], first);
     }
+    if (a_.mask.data != nullptr) {
+      find_rows(a_.mask, rows);
+      beside.template load<u8>(a_.mask, rows, first);
+      beside.hide(scores, a_.keeps_where_set, a_.fill);
+    }
+    beside = {};
   }
 
-  /// Calls `visit` with each of this thread's scores, and the element of `heads` that goes with it.
-  template <typename Element, typename Visit>
-  IW_DEVICE void beside(const Heads& heads, Scores& scores, u32 first, Visit visit) const {
-    const bool in_pairs = heads.in_pairs && first + kKeys <= a_.keys.rows;
-    const u32 own = opaque(first + lane() % 4 * 2);
-    IW_EACH(half, 2) {
-      const Element* const row =
-          static_cast<const Element*>(heads.data) + origin(heads, min(opaque(query(half)), a_.queries.rows - 1));
-      Pair<Element> pairs[kKeys / 8];
-      if (in_pairs) {
-        IW_EACH(i, kKeys / 8) pairs[i] = *reinterpret_cast<const Pair<Element>*>(row + own + i * 8);
-      } else {
-        const Element* from = row + own * heads.step;
-        IW_EACH(i, kKeys / 4) {
-          pairs[i / 2].elements[i % 2] = i / 2 * 8 + i % 2 < static_cast<int>(a_.keys.rows - own) ? *from : Element{};
-          from += (i % 2 == 0 ? 1 : 7) * heads.step;
-        }
-      }
-      IW_EACH(i, kKeys / 4) visit(scores[i / 2][2 * half + i % 2], pairs[i / 2].elements[i % 2]);
-    }
-  }
-
-  IW_DEVICE void adjust(Scores& scores, u32 first) const {
-    if (a_.scale != 1) {
-      keep_branch();
-      IW_EACH(i, kKeys / 2) scores[i / 4][i % 4] *= a_.scale;
-    }
-#pragma unroll 1
-    for (u32 i = 0; i < a_.bias_count; ++i) {
-      const auto add = [](float& score, const auto& bias) { score += load1(&bias); };
-      const Heads& bias = a_.biases[i];
-      bias.type == Type::kHalf ? beside<__half>(bias, scores, first, add) : beside<float>(bias, scores, first, add);
-    }
-    if (a_.mask.data) {
-      beside<u8>(a_.mask, scores, first,
-                 [&](float& score, u8 set) { score = (set != 0) == a_.keeps_where_set ? score : a_.fill; });
-    }
+  IW_DEVICE void hide_absent_keys(Scores& scores, u32 first) const {
     if (first + kKeys <= a_.keys.rows) return;
     keep_branch();
     const int left = static_cast<int>(opaque(a_.keys.rows - first - lane() % 4 * 2));
@@ -325,7 +266,7 @@ class Attention {
       total += __shfl_xor_sync(~0U, total, 2);
       if (query(half) >= out.rows) continue;
       const bool zeros = (a_.zeroes_nan || a_.keys.rows == 0) && !(total > 0);
-      const float inverse = zeros ? 0 : 1 / total;
+      const float inverse = zeros ? 0 : quick_inverse(total);
       T* const own = static_cast<T*>(out.data) + origin(out, query(half)) + lane() % 4 * 2 * out.step;
       const int left = static_cast<int>(out.length - lane() % 4 * 2);
       Pair<T> pairs[kHead / 8];
@@ -351,9 +292,9 @@ class Attention {
   float sums_[kHead / 8][4] = {};
 };
 
-template <typename T, Math kMath, int kHead>
+template <typename T, Math kMath, int kHead, bool kBiased>
 IW_DEVICE void attend(const AttentionArguments& a) {
-  if constexpr (kIsChosenHere<kMath>) Attention<T, kMath, kHead>(a).run();
+  if constexpr (kIsChosenHere<kMath>) Attention<T, kMath, kHead, kBiased>(a).run();
 }
 
 }  // namespace iw::kernels

@@ -1,10 +1,16 @@
 #pragma once
 
-#define IW_ATTENTION_KERNELS(X)                                                        \
-  X(attention_32_f16, AttentionArguments, 256, 2, (attend<__half, Math::kHalf, 32>))   \
-  X(attention_64_f16, AttentionArguments, 384, 1, (attend<__half, Math::kHalf, 64>))   \
-  X(attention_128_f16, AttentionArguments, 256, 1, (attend<__half, Math::kHalf, 128>)) \
-  X(attention_256_f16, AttentionArguments, 256, 1, (attend<__half, Math::kHalf, 256>)) \
-  X(attention_32_tf32, AttentionArguments, 256, 2, (attend<float, Math::kTf32, 32>))   \
-  X(attention_64_tf32, AttentionArguments, 256, 2, (attend<float, Math::kTf32, 64>))   \
-  X(attention_128_tf32, AttentionArguments, 256, 1, (attend<float, Math::kTf32, 128>))
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are templates and names
+#define IW_ATTENTION(X, head, name, T, math, threads, blocks, biased_blocks)                            \
+  X(attention_##head##_##name, AttentionArguments, threads, blocks, (attend<T, Math::math, head, false>)) \
+  X(biased_attention_##head##_##name, AttentionArguments, threads, biased_blocks, (attend<T, Math::math, head, true>))
+
+#define IW_ATTENTION_KERNELS(X)                             \
+  IW_ATTENTION(X, 32, f16, __half, kHalf, 256, 2, 2)  \
+  IW_ATTENTION(X, 64, f16, __half, kHalf, 256, 2, 1)  \
+  IW_ATTENTION(X, 128, f16, __half, kHalf, 256, 1, 1) \
+  IW_ATTENTION(X, 256, f16, __half, kHalf, 256, 1, 1) \
+  IW_ATTENTION(X, 32, tf32, float, kTf32, 256, 2, 2)  \
+  IW_ATTENTION(X, 64, tf32, float, kTf32, 256, 2, 1)  \
+  IW_ATTENTION(X, 128, tf32, float, kTf32, 256, 1, 1)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -24,6 +24,8 @@ struct IndexArguments {
 
 enum class Padding : u8 { kConstant, kEdge, kReflect, kWrap };
 
+constexpr int kMostBorders = 3;
+
 struct PadArguments {
   void* output = nullptr;
   const void* input = nullptr;
@@ -34,6 +36,11 @@ struct PadArguments {
   i64 begins[kMostAxes] = {};
   i64 sizes[kMostAxes] = {};  // of the input
   Space<2> space;             // output, input
+  /// Where the input already lies in its place, each blockIdx.y writes the two borders of one axis. `space` has their
+  /// thickness, as an axis past its rank.
+  int borders = 0;
+  int border_axes[kMostBorders] = {};
+  i64 border_counts[kMostBorders] = {};
 };
 
 /// Dense tensors, and a block for each class of each image.

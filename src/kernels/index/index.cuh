@@ -90,14 +90,16 @@ IW_DEVICE i64 folded(i64 at, i64 size, Padding padding) {
 }
 
 IW_DEVICE void pad(const PadArguments& a) {
+  const int bordered = a.borders > 0 ? a.border_axes[blockIdx.y] : -1;
   await_inputs();
-  for_each_index(a.space.count, [&](i64 index) {
+  for_each_index(a.borders > 0 ? a.border_counts[blockIdx.y] : a.space.count, [&](i64 index) {
     i64 target = 0;
     i64 source = 0;
     bool filled = false;
 #pragma unroll 1
     for (int axis = 0; axis < a.space.rank; ++axis) {
-      i64 at = peel_axis(a.space, axis, index);
+      i64 at = peel_axis(a.space, axis == bordered ? a.space.rank + static_cast<int>(blockIdx.y) : axis, index);
+      if (axis == bordered && at >= a.begins[axis]) at += a.sizes[axis];
       target += at * a.space.axes[axis].strides[0];
       at -= a.begins[axis];
       if (at < 0 || at >= a.sizes[axis]) {

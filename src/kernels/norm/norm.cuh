@@ -133,15 +133,23 @@ IW_DEVICE void standardise(const RowArguments& a) {
   T* const to = static_cast<T*>(e.output.data) + offset_of(e.output, site);
   const u32 gap = a.team * 4;
   const auto has = [&](int i) { return exists && lane * 4 + i * gap < e.length; };
-  const auto weights = [&](u32 index, int i, float absent) {
-    if (index >= e.actions || !has(i)) return splat(absent);
+  const auto load_factors = [&](u32 index, float absent, float4(&into)[kCount]) {
     const Operand<4>& source = e.sources[index];
-    const u32 channel = lane * 4 + i * gap;
-    return source.type == Type::kHalf ? load4(static_cast<const __half*>(source.data) + channel)
-                                      : load4(static_cast<const float*>(source.data) + channel);
+    const auto load = [&](const auto* data) {
+      IW_EACH(i, kCount) into[i] = load4_if(has(i), data + lane * 4 + i * gap);
+    };
+    if (index >= e.actions) {
+      IW_EACH(i, kCount) into[i] = splat(absent);
+    } else if (source.type == Type::kHalf) {
+      load(static_cast<const __half*>(source.data));
+    } else {
+      load(static_cast<const float*>(source.data));
+    }
   };
-  const float4 first_gains = weights(0, 0, 1);
-  const float4 first_biases = weights(1, 0, -0.0F);
+  float4 gains[kCount];
+  float4 biases[kCount];
+  load_factors(0, 1, gains);
+  load_factors(1, -0.0F, biases);
   const auto length = static_cast<float>(e.length);
   const float share = 1 / length;
 
@@ -169,10 +177,7 @@ IW_DEVICE void standardise(const RowArguments& a) {
     if (has(i)) spread = dot_add(values[i], values[i], spread);
   }
   const float4 factor = splat(rsqrtf(fmaf(sum_row(spread, a.team, 1), share, a.epsilon)));
-  IW_EACH(i, kCount) {
-    values[i] = multiply_add(values[i] * factor, i == 0 ? first_gains : weights(0, i, 1),
-                             i == 0 ? first_biases : weights(1, i, -0.0F));
-  }
+  IW_EACH(i, kCount) values[i] = multiply_add(values[i] * factor, gains[i], biases[i]);
   if (sizeof(T) == 2 && e.overflow != nullptr) IW_EACH(i, kCount) watch_overflow(e.overflow, values[i]);
   IW_EACH(i, kCount) {
     if (has(i)) store4(to + i * gap, values[i]);

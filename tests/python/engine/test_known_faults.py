@@ -119,7 +119,7 @@ def test_a_growing_cache_builds_no_graph_for_each_length():
     for token in range(100):
         (past,) = session.run({"past": past, "x": np.full((1, 8), token, np.float32)}).values()
     assert_array_equal(past[:, 0], -np.arange(100))
-    assert session.stats()["captures"] == 0
+    assert session.stats()["captures"] == 1
 
 
 @pytest.mark.parametrize("channels", [1, 8])

@@ -1,5 +1,6 @@
 """indwell."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,14 @@ class Indwell(OnnxSide):
                 run()
 
         return decode
+
+
+class Portable(Indwell):
+    """With the kernels and the shared memory of a GeForce card."""
+
+    def __init__(self, trial: Trial) -> None:
+        os.environ["INDWELL_PORTABLE"] = "1"
+        super().__init__(trial)
 
 
 class Narrowed(Indwell):

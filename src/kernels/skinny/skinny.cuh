@@ -1,0 +1,76 @@
+#pragma once
+
+// The product of gemm.cuh for the few rows of a decoder, where the weights are all the cost. A block has eight columns,
+// and its warps share the depth. Their weights go straight to registers, while the kernel before still runs.
+
+#include "kernels/gemm/results.cuh"
+#include "kernels/skinny/list.hpp"
+
+namespace iw::kernels {
+
+template <typename T, Math kMath>
+IW_DEVICE void skinny_gemm(const GemmArguments& a) {
+  if constexpr (!kIsChosenHere<kMath>) return;
+  constexpr int kChunks = 2 * kSkinnySteps;
+  const u32 warp = threadIdx.x / 32;
+  const u32 warps = blockDim.x / 32;
+  const u32 own = threadIdx.x % 32 / 4;  // of the rows, and of the columns
+  const u32 first_column = blockIdx.x * kSkinnyColumns;
+  const u32 packed = packed_row(first_column + own);
+  const auto* const inputs = reinterpret_cast<const char*>(origin_of<T>(a, own, 0));
+
+  // A sum does not care for the order of its terms, so each of four lanes takes whole chunks of both operands.
+  const auto chunk_at = [&](u32 step, int i) { return (step + i / 2 * warps) * kStepChunks + i % 2 * 4 + threadIdx.x % 4; };
+  const auto load_if = [](bool present, const char* at) { return present ? *reinterpret_cast<const uint4*>(at) : uint4{}; };
+  uint4 weights[kChunks];
+  const auto load_weights_from = [&](u32 step) {
+    IW_EACH(i, kChunks) {
+      const u32 chunk = chunk_at(step, i);
+      const std::size_t line = std::size_t{chunk / kStepChunks} * a.columns.value + packed;
+      weights[i] = load_if(chunk < a.chunks, static_cast<const char*>(a.weights) + line * kStepBytes +
+                                                 (chunk % kStepChunks ^ packed % 8) * kChunkBytes);
+    }
+  };
+  load_weights_from(warp);
+  const u32 row = threadIdx.x / 2;
+  const u32 column = first_column + threadIdx.x % 2 * 4;
+  const bool finishes = row < a.rows && column < a.group_outputs.value;
+  float4 values[1] = {finishes ? bias_of(a, 0, column) : splat(0)};
+
+  await_inputs();
+  const RunOfRows rows{a, 0};
+  if (finishes && a.ending.early) {
+    float4 addend[1];
+    RowEnding<T, 1>(a, rows.line(row), 0, column).load(a.ending.addend, addend);
+    values[0] = values[0] + addend[0];
+  }
+  float sums[2][4] = {};
+#pragma unroll 1
+  for (u32 step = warp;;) {
+    uint4 own_inputs[kChunks];
+    IW_EACH(i, kChunks) {
+      const u32 chunk = chunk_at(step, i);
+      own_inputs[i] = load_if(own < a.rows && chunk < a.chunks, inputs + std::size_t{chunk} * kChunkBytes);
+    }
+    IW_EACH(i, kChunks) {
+      u32 fragments[2][4] = {{own_inputs[i].x, 0, own_inputs[i].y, 0}, {own_inputs[i].z, 0, own_inputs[i].w, 0}};
+      round_operands<kMath>(fragments);
+      warp_multiply<kMath>(sums[0], fragments[0], weights[i].x, weights[i].y);
+      warp_multiply<kMath>(sums[1], fragments[1], weights[i].z, weights[i].w);
+    }
+    step += kSkinnySteps * warps;
+    if (step >= a.steps) break;
+    load_weights_from(step);
+  }
+
+  auto* const shares = reinterpret_cast<float*>(shared_bytes());  // [warp][row][column]
+  IW_EACH(i, 2) shares[2 * threadIdx.x + i] = sums[0][i] + sums[1][i];
+  __syncthreads();
+  if (!finishes) return;
+#pragma unroll 4
+  for (u32 other = 0; other < warps; ++other)
+    values[0] = values[0] + load4(shares + other * kSkinnyRows * kSkinnyColumns + 4 * threadIdx.x);
+  finish_row<T>(a, values, rows, row, 0, column);
+}
+
+}  // namespace iw::kernels
