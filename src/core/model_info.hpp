@@ -85,7 +85,7 @@ struct ModelInfo {
 };
 
 /// An output that is an input with more after it along one axis, as a decoder's cache is.
-struct Growth {
+struct CacheGrowth {
   std::size_t input = 0;
   std::size_t output = 0;
   int axis = 0;

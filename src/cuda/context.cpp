@@ -138,6 +138,8 @@ Context::Context(CUctx_st* native, int index, bool primary) : native_(native), i
   capabilities_.multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   capabilities_.shared_memory_cap =
       static_cast<std::uint32_t>(attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
+  capabilities_.shared_memory =
+      static_cast<std::uint32_t>(attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR));
   capabilities_.virtual_memory = attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0;
   if (platform::environment("INDWELL_PORTABLE") == "1") {
     capabilities_.forced_portable = capabilities_.has_wgmma();

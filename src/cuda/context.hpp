@@ -26,6 +26,7 @@ struct Capabilities {
   int compute_capability = 0;  // 90 for sm_90
   int multiprocessors = 0;
   std::uint32_t shared_memory_cap = 0;  // the most that one block may use in this context
+  std::uint32_t shared_memory = 0;      // of a multiprocessor
   bool virtual_memory = false;
   bool shares_queue = false;  // CUDA in Graphics
   /// An sm_90 runs the kernels of other GPUs, within their shared memory.

@@ -36,8 +36,9 @@ std::shared_ptr<CUevent_st> timestamp(NativeStream stream) {
 
 CUDA_KERNEL_NODE_PARAMS parameters_of(const KernelCall& call) {
   const auto& [grid, block, shared_bytes] = call.shape;
-  return {call.function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes,
-          const_cast<void**>(&call.arguments)};
+  return {call.function, grid.x,       grid.y,
+          grid.z,        block.x,      block.y,
+          block.z,       shared_bytes, const_cast<void**>(&call.arguments)};
 }
 
 }  // namespace
@@ -79,7 +80,7 @@ KernelChain::~KernelChain() {
   driver().cuGraphDestroy(graph_);
 }
 
-GraphNode KernelChain::append(const KernelCall& call) {
+GraphNode KernelChain::add(const KernelCall& call, GraphNode before, GraphNode other) {
   const CUDA_KERNEL_NODE_PARAMS parameters = parameters_of(call);
   CUgraphNode node = nullptr;
   CUgraph graph = branch_ != nullptr ? branch_ : graph_;
@@ -89,9 +90,19 @@ GraphNode KernelChain::append(const KernelCall& call) {
     edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
     edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
   }
-  if (last_ != nullptr)
-    check(driver().cuGraphAddDependencies(graph, &last_, &node, &edge, 1), "order a graph's kernels");
-  return last_ = node;
+  constexpr const char* kAction = "order a graph's kernels";
+  if (before != nullptr) check(driver().cuGraphAddDependencies(graph, &before, &node, &edge, 1), kAction);
+  if (other != nullptr) check(driver().cuGraphAddDependencies(graph, &other, &node, nullptr, 1), kAction);
+  return node;
+}
+
+GraphNode KernelChain::append(const KernelCall& call) {
+  return last_ = add(call, last_, std::exchange(joins_, false) ? std::exchange(last_aside_, nullptr) : nullptr);
+}
+
+GraphNode KernelChain::append_aside(const KernelCall& call, bool follows_first) {
+  if (branch_ != nullptr) return append(call);
+  return last_aside_ = add(call, last_aside_, follows_first ? last_ : nullptr);
 }
 
 std::uint64_t KernelChain::add_condition(const Context& context) {

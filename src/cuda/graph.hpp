@@ -46,6 +46,10 @@ class KernelChain {
   ~KernelChain();
 
   GraphNode append(const KernelCall& call);
+  /// To a second chain beside the first. With `follows_first`, after what that has so far.
+  GraphNode append_aside(const KernelCall& call, bool follows_first);
+  /// What is appended next follows the second chain too.
+  void join() noexcept { joins_ = true; }
   /// A handle for a kernel of the chain to set with `cudaGraphSetConditional`, on every launch.
   std::uint64_t add_condition(const Context& context);
   /// What is appended from now on runs only if the condition is set. Call it once, if there is a condition.
@@ -54,9 +58,13 @@ class KernelChain {
   [[nodiscard]] std::unique_ptr<ExecutableGraph> instantiate(const ContextPtr& context) const;
 
  private:
+  GraphNode add(const KernelCall& call, GraphNode before, GraphNode other);
+
   CUgraph_st* graph_ = nullptr;
   CUgraph_st* branch_ = nullptr;  // the first owns it
-  CUgraphNode_st* last_ = nullptr;
+  GraphNode last_ = nullptr;
+  GraphNode last_aside_ = nullptr;
+  bool joins_ = false;
 };
 
 /// Whether a chain may have a condition.

@@ -6,7 +6,6 @@
 #include "engine/lowering.hpp"
 #include "kernels/attention/arguments.hpp"
 #include "kernels/attention/list.hpp"
-#include "platform/system.hpp" // TEMP
 
 namespace iw::engine {
 namespace {
@@ -54,7 +53,7 @@ double estimate(const Division& d, const AttentionArguments& a, double heads, u3
   const double blocks = heads * divide_up(a.queries.rows, d.team_threads / 2) * d.splits;
   const double turns = std::ceil(blocks / gpu.multiprocessors);
   const u32 together =
-      std::min(resident_threads / (d.teams * d.team_threads), gpu.shared_memory_cap / (d.teams * d.team_bytes));
+      std::min(resident_threads / (d.teams * d.team_threads), blocks_with_room(d.teams * d.team_bytes, gpu));
   const double warps = std::min(d.team_threads / 32, divide_up(a.queries.rows, 16U));
   const double latency = std::ceil(turns / together) * (1.5 + d.tiles * (0.8 + 16.0 / d.team_threads));
   const double work = turns * d.teams * (d.tiles + 0.5) * (0.12 * warps + 0.15);
@@ -69,7 +68,6 @@ Division divide_work(const AttentionArguments& a, double heads, u32 head, bool b
   const u32 resident_threads = head == 32 || (head == 64 && !biased) ? 512 : head == 64 ? 384 : 256;  // by registers
   Division best;
   double least = std::numeric_limits<double>::infinity();
-  int trial = 0; const auto forced = platform::environment("INDWELL_ATT"); // TEMP
   for (Division d; d.team_threads <= 128; d.team_threads *= 2) {
     for (d.teams = 1; d.teams * d.team_threads <= 256; ++d.teams) {
       for (d.splits = 1; d.splits <= 16; d.splits *= 2) {
@@ -78,14 +76,12 @@ Division divide_work(const AttentionArguments& a, double heads, u32 head, bool b
         d.team_bytes =
             std::max(rows * (row_bytes + kChunkBytes), d.teams > 1 ? partial_bytes(head, d.team_threads) : 0);
         if (d.teams * d.team_bytes > gpu.shared_memory_cap || (d.splits * d.teams - 1) * d.tiles >= tiles) continue;
-        if (forced && trial++ == std::stoi(*forced)) return d; // TEMP
         const double time = estimate(d, a, heads, resident_threads, gpu);
         if (time < least) best = d;
         least = std::min(least, time);
       }
     }
   }
-  if (forced) fail(INDWELL_ERROR_RUN_FAILED, "no more"); // TEMP
   return best;
 }
 
@@ -124,11 +120,13 @@ void emit_attention(Emitter& emitter) {
     a.partials =
         reinterpret_cast<float*>(emitter.workspace(u64{blocks} * a.splits * partial_bytes(head, a.team_threads)));
   }
-  if (platform::environment("INDWELL_ATT")) emitter.count_flops(a.team_threads*10000+a.teams*100+a.splits); else // TEMP
   emitter.count_flops(2.0 * heads * a.queries.rows * a.keys.rows * (a.queries.length + a.values.length));
   const auto kernel = variant(y.type == Type::kHalf ? Kernel::attention_32_f16 : Kernel::attention_32_tf32,
                               2 * std::countr_zero(head / 32) + (biased ? 1 : 0));
-  emitter.launch(kModule, kernel, {{blocks, a.splits}, {a.teams * a.team_threads}, a.teams * a.team_bytes}, a);
+  u32 shared_bytes = a.teams * a.team_bytes;
+  if (emitter.limits().compute_capability >= 90)
+    shared_bytes = std::max(shared_bytes, spreading_bytes(i64{blocks} * a.splits, emitter.limits()));
+  emitter.launch(kModule, kernel, {{blocks, a.splits}, {a.teams * a.team_threads}, shared_bytes}, a);
   a.joins = a.splits > 1;
   if (a.joins) emitter.launch(kModule, kernel, {{blocks}, {a.team_threads}}, a);
 }

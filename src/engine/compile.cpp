@@ -1,6 +1,7 @@
 #include "engine/compile.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "engine/lowering.hpp"
 
@@ -20,10 +21,10 @@ void note_what_it_does(const ir::Graph& graph, Program& program) {
   }
 }
 
-std::vector<Growth> find_growths(const ir::Graph& graph) {
+std::vector<CacheGrowth> find_growths(const ir::Graph& graph) {
   std::unordered_map<int, std::size_t> ports;
   for (const Ref input : graph.inputs) ports.emplace(input->id, ports.size());
-  std::vector<Growth> growths;
+  std::vector<CacheGrowth> growths;
   for (std::size_t output = 0; output < graph.outputs.size() && graph.stage == 0; ++output) {
     const Ref y = graph.outputs[output];
     const auto* const concat = y.made_by<ir::Concat>();
@@ -56,6 +57,39 @@ void separate_prelude(Program& program) {
   program.steps = std::move(steps);
 }
 
+void set_masks_aside(Program& program) {
+  constexpr int kFewestWorthALane = 3;
+  std::vector<Step>& steps = program.steps;
+  const auto joins =
+      std::ranges::find_if(steps, [](const Step& step) { return std::holds_alternative<ir::Attention>(step.op); });
+  if (joins == steps.end() || program.stages > 1) return;
+  std::vector<bool> for_mask(program.buffers.size());
+  std::vector<bool> for_main(program.buffers.size());
+  for (const Access& x : std::span(joins->inputs).subspan(3)) {
+    if (x) for_mask[x.buffer] = true;
+  }
+  std::set<const Step*> aside;
+  for (const Step& step : std::views::reverse(std::span(steps.begin(), joins))) {
+    // These have no workspace, which the lanes would share.
+    const bool is_light = step.form->module == kMapForm.module || std::holds_alternative<ir::Index>(step.op);
+    const int made = step.outputs[0].buffer;
+    if (is_light && for_mask[made] && !for_main[made]) aside.insert(&step);
+    step.for_each_read([&](const Access& x) { (aside.contains(&step) ? for_mask : for_main)[x.buffer] = true; });
+  }
+  if (aside.size() < kFewestWorthALane) return;
+  std::vector<bool> from_main(program.buffers.size());
+  for (Step& step : std::span(steps.begin(), joins)) {
+    if (aside.contains(&step)) {
+      step.lane = Step::Lane::kAside;
+      step.for_each_read(
+          [&](const Access& x) { step.lane = from_main[x.buffer] ? Step::Lane::kAsideAfterMain : step.lane; });
+    } else {
+      for (const Access& y : step.outputs) from_main[y.buffer] = true;
+    }
+  }
+  for (Step& step : std::span(joins, steps.end())) step.lane = Step::Lane::kJoined;
+}
+
 int symbol_of(Dim dim) {
   const ir::Expression& expression = *dim.expression();
   return static_cast<int>(expression.owner->atom(expression.terms.front().atoms.front()).a.value());
@@ -80,7 +114,9 @@ Program compile(const onnx::Model& model, const std::vector<bool>& on_host, cons
   note_what_it_does(graph, program);
   Lowering(graph, program).run();
   fuse_steps(program);
+  leave_bounds_for_quantising(program);
   separate_prelude(program);
+  set_masks_aside(program);
   program.requirements = std::move(graph.requirements);
   std::ranges::stable_sort(program.requirements, {}, &ir::Requirement::stage);
   program.origins = std::make_shared<std::vector<ir::Origin>>(std::move(graph.origins));

@@ -195,7 +195,8 @@ double least_microseconds(Terms terms, const Terms& costs) {
 }
 
 /// A few of a streaming tiling's terms, which are quick to count and rule most tilings out.
-bool may_beat(double time, const GemmArguments& a, const Tiling& t, const Tile& tile, double turns, const Terms& costs) {
+bool may_beat(double time, const GemmArguments& a, const Tiling& t, const Tile& tile, double turns,
+              const Terms& costs) {
   const double steps = 1.0 * a.steps / (t.splits * t.teams);
   const double joining = costs.joining + costs.joined_sums * 1e-6 * t.splits * a.rows * a.columns.value * a.groups;
   const double left = time - costs.streaming - (t.splits > 1 ? joining : 0) -

@@ -130,7 +130,7 @@ Tiling Emitter::remembered(const Problem& problem, const std::function<Tiling()>
 
 void Emitter::reads_early(std::initializer_list<std::size_t> inputs) {
   for (const std::size_t index : inputs) {
-    if (step.inputs[index] && !is_weight(step.inputs[index])) overlaps_ = false;
+    if (index < step.inputs.size() && step.inputs[index] && !is_weight(step.inputs[index])) overlaps_ = false;
   }
 }
 

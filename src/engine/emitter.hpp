@@ -58,6 +58,21 @@ cuda::LaunchShape blocks_for(u32 items, u32 threads = kBlockThreads);
 /// For a kernel whose threads stride over `count`.
 cuda::LaunchShape striding(i64 count);
 
+constexpr u32 kReservedBytes = 1024;  // of shared memory, by the driver for each block
+
+/// How many blocks with that much shared memory fit on a multiprocessor. None, if one may not have so much.
+inline u32 blocks_with_room(u32 shared_bytes, const Limits& gpu) {
+  if (shared_bytes > gpu.shared_memory_cap) return 0;
+  return std::max(gpu.shared_memory / (shared_bytes + kReservedBytes), 1U);
+}
+
+/// A kernel that starts early has its blocks placed wherever room first comes free, so some multiprocessors would get
+/// two and others none. Asking for this much shared memory lets each take only its share.
+inline u32 spreading_bytes(i64 blocks, const Limits& gpu) {
+  const i64 too_many = gpu.shared_memory / (divide_up<i64>(blocks, gpu.multiprocessors) + 1);
+  return static_cast<u32>(std::clamp<i64>(too_many - kReservedBytes + 128, 0, gpu.shared_memory_cap)) / 16 * 16;
+}
+
 /// Axes of work, and each tensor's stride along them, on the way to a `kernels::Space`.
 template <int kTensors>
 struct Iteration {
@@ -166,7 +181,12 @@ class Emitter {
   }
 
   /// Lasts until the step ends, or until the next call.
-  std::byte* workspace(u64 bytes) { return planner_.workspace(bytes); }
+  std::byte* workspace(u64 bytes) { return planner_.workspace(bytes, keeps_workspace_ ? 1 : 0); }
+  /// The next launch reads weights that the last one wrote to the workspace. Later calls give another.
+  void keep_workspace() noexcept {
+    keeps_workspace_ = true;
+    overlaps_ = false;
+  }
   /// What `choose` gave for the same problem before.
   Tiling remembered(const Problem& problem, const std::function<Tiling()>& choose);
 
@@ -191,6 +211,7 @@ class Emitter {
   Planner& planner_;
   Plan& plan_;
   bool overlaps_ = true;
+  bool keeps_workspace_ = false;
   double flops_ = 0;
 };
 

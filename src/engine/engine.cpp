@@ -37,9 +37,9 @@ void Engine::execute(Choice choice, const Run& run, Ran& ran, const std::functio
   for (execution.bind(); execution.next_stage();) submit(execution);
 }
 
-std::vector<Growth> Engine::growths(std::span<const Feed> feeds) {
+std::vector<CacheGrowth> Engine::growths(std::span<const Feed> feeds) {
   // A run on halves that is not replayed makes a graph to redo it, which costs more than copying a cache.
-  return half_ ? std::vector<Growth>() : model_->growths(feeds);
+  return half_ ? std::vector<CacheGrowth>() : model_->growths(feeds);
 }
 
 Ran Engine::run(const Run& run) {
@@ -52,7 +52,10 @@ Ran Engine::run(const Run& run) {
       const bool rolls = run.rolling_graph && cache_watch_.goes_on(execution);
       if (RollingGraph* const graph = rolls ? run.rolling_graph(execution.steps().size()) : nullptr) {
         ran.rolled = true;
-        return graph->launch(execution, launcher_);
+        graph->launch(execution, launcher_);
+        // Without room, the cache has other addresses each time.
+        if (any_has_room(run.feeds)) graph->anticipate(execution, launcher_, model_->examples_of(run.feeds));
+        return;
       }
       // Step by step, so that the GPU works while the rest is planned.
       execution.plan(plan_, [&](const Step& /*step*/) {

@@ -11,7 +11,8 @@ namespace {
 std::vector<bool> needed_steps(const Program& program, std::span<const Fetch> fetches) {
   std::vector<bool> steps(program.steps.size(), true);
   const auto has_room = [](const Program::Input& input) { return static_cast<bool>(input.room); };
-  if (std::ssize(fetches) + std::ranges::count_if(program.inputs, has_room) == std::ssize(program.outputs)) return steps;
+  if (std::ssize(fetches) + std::ranges::count_if(program.inputs, has_room) == std::ssize(program.outputs))
+    return steps;
   std::vector<bool> buffers(program.buffers.size());
   std::transform(program.inputs.begin(), program.inputs.end(), buffers.begin(), has_room);
   for (const Fetch& fetch : fetches) buffers[program.outputs[fetch.port].buffer] = true;

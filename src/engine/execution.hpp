@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "core/fence.hpp"
@@ -28,6 +29,10 @@ struct Run {
   std::function<RollingGraph*(std::size_t nodes)> rolling_graph{};
 };
 
+inline bool any_has_room(std::span<const Feed> feeds) {
+  return std::ranges::any_of(feeds, [](const Feed& feed) { return static_cast<bool>(feed.room); });
+}
+
 /// What makes random numbers differ between runs.
 struct Draw {
   u64 run = 0;
@@ -54,6 +59,8 @@ class Execution {
   /// Call it before the first stage, and once each is queued. Between two, it waits for what the first one reads back.
   /// After the last it fills in the fetches, and gives false.
   bool next_stage();
+  /// Once the only stage is queued: plans from now on are for these sizes.
+  void suppose(ir::Evaluation sizes) noexcept { choice_.sizes = std::move(sizes); }
   /// Lays the stage out in that arena, ahead of `plan`.
   void lay_out_in(Arena& arena);
   /// `after` may add launches of its own behind each step's.

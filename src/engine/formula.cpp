@@ -27,6 +27,19 @@ struct Item {
   [[nodiscard]] bool is_affine() const { return is_unary() && action.verb == Verb::kNone && !action.gated; }
 };
 
+using Cubic = std::array<double, 4>;
+
+std::optional<Cubic> times(const Cubic& a, const Cubic& b) {
+  Cubic product{};
+  for (std::size_t i = 0; i < a.size() * b.size(); ++i) {
+    const double part = a.at(i / b.size()) * b.at(i % b.size());
+    const std::size_t degree = i / b.size() + i % b.size();
+    if (part != 0 && degree >= product.size()) return std::nullopt;
+    if (part != 0) product.at(degree) += part;
+  }
+  return product;
+}
+
 bool is_identity(const Affine& affine) {
   return affine.scale == 1 && affine.shift == 0;
 }
@@ -154,10 +167,41 @@ class Selector {
       if (!step || !low) return std::nullopt;
       return unary({.verb = Verb::kQuantise, .low = *low, .high = *low + 255, .step = *step}, a);
     }
+    if (const auto action = term.op == Opcode::kTanh ? cubic_tanh(term.operands[0]) : std::nullopt) return action;
     if (term.op == Opcode::kNeg) return affine(a, {-1});
     const auto verb = verb_of(term.op);
     if (!verb || (term.type == Type::kBool && term.op == Opcode::kAdd)) return std::nullopt;
     return operand(1) < 0 ? unary({.verb = *verb}, a) : binary(*verb, a, operand(1));
+  }
+
+  /// The coefficients of a term as a polynomial of the term `x`, from degree 0 up.
+  [[nodiscard]] std::optional<Cubic> as_cubic(int index, int x, int depth = 0) const {
+    if (index == x) return Cubic{0, 1};
+    const Term& term = formula_.terms[index];
+    if (const auto constant = number(of_terms_[index])) return Cubic{*constant};
+    const bool raises = term.op == Opcode::kPow && number(of_terms_[term.operands[1]]) == 3;
+    if (depth > 6 || (!raises && term.op != Opcode::kAdd && term.op != Opcode::kMul)) return std::nullopt;
+    const auto a = as_cubic(term.operands[0], x, depth + 1);
+    const auto b = raises && a ? times(*a, *a) : as_cubic(term.operands[1], x, depth + 1);
+    if (!a || !b) return std::nullopt;
+    if (term.op != Opcode::kAdd) return times(*a, *b);
+    Cubic sum{};
+    std::ranges::transform(*a, *b, sum.begin(), std::plus());
+    return sum;
+  }
+
+  /// The tanh(a x + b x x x) of one form of GELU.
+  std::optional<int> cubic_tanh(int argument) {
+    for (int x = argument - 1; x >= std::max(argument - 16, 0) && !formula_.exact; --x) {
+      const auto c = as_cubic(argument, x);
+      if (!c || (*c)[0] != 0 || (*c)[2] != 0 || !((*c)[1] > 0.1 && (*c)[1] < 10 && (*c)[3] > 1e-6 && (*c)[3] < 10))
+        continue;
+      return add({{.verb = Verb::kCubicTanh,
+                   .before = {static_cast<float>((*c)[1])},
+                   .low = static_cast<float>((*c)[3] / std::pow((*c)[1], 3))},
+                  of_terms_[x]});
+    }
+    return std::nullopt;
   }
 
   int affine(int a, const Affine& next) {

@@ -55,8 +55,15 @@ void Launcher::launch(const Plan& plan, cuda::NativeStream stream) {
   for (const Launch& each : plan.launches) cuda::launch(call_of(plan, each), stream);
 }
 
+cuda::GraphNode Launcher::append(cuda::KernelChain& chain, const Plan& plan, const Launch& launch) {
+  const Step& step = *launch.step;
+  if (step.is_aside()) return chain.append_aside(call_of(plan, launch), step.lane == Step::Lane::kAsideAfterMain);
+  if (step.lane == Step::Lane::kJoined) chain.join();
+  return chain.append(call_of(plan, launch));
+}
+
 void Launcher::append(cuda::KernelChain& chain, const Plan& plan, std::span<const Launch> launches) {
-  for (const Launch& each : launches) chain.append(call_of(plan, each));
+  for (const Launch& each : launches) append(chain, plan, each);
 }
 
 std::unique_ptr<cuda::ExecutableGraph> Launcher::make_graph(const Plan& plan, std::span<const Launch> launches,

@@ -21,6 +21,7 @@ class Launcher {
   /// Loads its possible kernels, since loading may wait for the whole context.
   void preload(const Program& program);
   void launch(const Plan& plan, cuda::NativeStream stream);
+  cuda::GraphNode append(cuda::KernelChain& chain, const Plan& plan, const Launch& launch);
   void append(cuda::KernelChain& chain, const Plan& plan, std::span<const Launch> launches);
   /// `repeats` times over.
   std::unique_ptr<cuda::ExecutableGraph> make_graph(const Plan& plan, std::span<const Launch> launches,

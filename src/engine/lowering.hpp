@@ -122,5 +122,7 @@ Axes order_of_rows(const Access& x, Sizes& sizes);
 
 /// Takes element-wise steps into the steps that make their inputs, and drops what no output needs.
 void fuse_steps(Program& program);
+/// In quantised.cpp: a norm whose result is quantised by its range also gives the bounds of each row.
+void leave_bounds_for_quantising(Program& program);
 
 }  // namespace iw::engine

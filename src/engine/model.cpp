@@ -119,11 +119,11 @@ Choice Model::program_for(std::span<const Feed> feeds) {
   return {others_.front(), bind_sizes(*others_.front(), examples).value()};
 }
 
-std::vector<Growth> Model::growths(std::span<const Feed> feeds) {
+std::vector<CacheGrowth> Model::growths(std::span<const Feed> feeds) {
   auto [program, sizes] = program_for(feeds);
-  std::vector<Growth> found = program->growths;
+  std::vector<CacheGrowth> found = program->growths;
   bool need_room = false;
-  for (Growth& growth : found) {
+  for (CacheGrowth& growth : found) {
     growth.places = sizes(program->outputs[growth.output].dims[growth.axis]);
     const std::int64_t now = feeds[growth.input].shape.dimensions()[growth.axis];
     need_room = need_room || growth.places < now || growth.places > feeds[growth.input].room.places;

@@ -34,7 +34,7 @@ class Model {
   /// Compiles another program where none suits the inputs. Fails with RUN_FAILED.
   Choice program_for(std::span<const Feed> feeds);
   /// Those of a run on these inputs. Fails as that run would.
-  std::vector<Growth> growths(std::span<const Feed> feeds);
+  std::vector<CacheGrowth> growths(std::span<const Feed> feeds);
   [[nodiscard]] std::vector<ops::Example> examples_of(std::span<const Feed> feeds) const;
   /// For inputs that already have a program; or, with none, for the likely ones.
   Program compile_on_halves(const std::vector<ops::Example>* examples, passes::Ranges& ranges,

@@ -90,6 +90,8 @@ Layout Planner::arrange(std::span<const Step* const> steps, int stage, bool slac
   };
   std::vector<Block> blocks;
   std::vector<int> places(program_.buffers.size(), -1);
+  const auto joins =
+      static_cast<std::size_t>(std::ranges::find(steps, Step::Lane::kJoined, &Step::lane) - steps.begin());
   for (std::size_t index = 0; index < steps.size(); ++index) {
     const auto use = [&](const Access& x) {
       if (bindings_.addresses[x.buffer] != nullptr) return;
@@ -97,7 +99,11 @@ Layout Planner::arrange(std::span<const Step* const> steps, int stage, bool slac
         places[x.buffer] = static_cast<int>(blocks.size());
         blocks.push_back({x.buffer, size_of(x.buffer), index, index});
       }
-      blocks[places[x.buffer]].last = program_.buffers[x.buffer].last_stage > stage ? steps.size() : index;
+      Block& block = blocks[places[x.buffer]];
+      block.last = std::max(block.last, program_.buffers[x.buffer].last_stage > stage ? steps.size() : index);
+      if (!steps[index]->is_aside()) return;
+      block.first = 0;
+      block.last = std::max(block.last, joins);
     };
     steps[index]->for_each_read(use);
     std::ranges::for_each(steps[index]->outputs, use);
@@ -116,15 +122,14 @@ void Planner::place(const Layout& layout) {
     bindings_.addresses[block.buffer] = block.size > 0 ? base + block.offset : nullptr;
 }
 
-std::byte* Planner::workspace(u64 bytes) {
-  if (bytes > workspace_size_) {
-    if (workspace_ != nullptr) arena_.release(std::exchange(workspace_, nullptr));
-    workspace_size_ = 0;
-    workspace_ = arena_.allocate(bytes);
-    workspace_size_ = round_up(bytes, kAlignment);
+std::byte* Planner::workspace(u64 bytes, int which) {
+  std::span<std::byte>& held = workspaces_.at(which);
+  if (bytes > held.size()) {
+    if (!held.empty()) arena_.release(std::exchange(held, {}).data());
+    held = {arena_.allocate(bytes), round_up(bytes, kAlignment)};
   }
-  if (premises_ != nullptr) premises_->workspaces.emplace_back(bytes, workspace_);
-  return workspace_;
+  if (premises_ != nullptr) premises_->workspaces.emplace_back(std::pair(bytes, which), held.data());
+  return held.data();
 }
 
 Tensor Planner::tensor(const Access& access) {
@@ -173,7 +178,7 @@ bool Planner::still_hold(const Premises& premises) {
   };
   return premises.fault_word == bindings_.fault_word && all(premises.sizes, std::ref(evaluation_)) &&
          all(premises.addresses, [&](int buffer) { return bindings_.addresses[buffer]; }) &&
-         all(premises.workspaces, [&](u64 bytes) { return workspace(bytes); });
+         all(premises.workspaces, [&](std::pair<u64, int> asked) { return workspace(asked.first, asked.second); });
 }
 
 void Planner::emit(const Step& step, Plan& plan, Sweep& sweep) {

@@ -114,7 +114,7 @@ struct Layout {
 struct Premises {
   std::vector<std::pair<Dim, i64>> sizes;
   std::vector<std::pair<int, const std::byte*>> addresses;
-  std::vector<std::pair<u64, const std::byte*>> workspaces;
+  std::vector<std::pair<std::pair<u64, int>, const std::byte*>> workspaces;
   const u32* fault_word = nullptr;
 };
 
@@ -148,15 +148,14 @@ class Planner {
     if (premises_ != nullptr && !dim.known()) premises_->sizes.emplace_back(dim, value);
     return value;
   }
-  std::byte* workspace(u64 bytes);
+  std::byte* workspace(u64 bytes, int which);
 
   const Program& program_;
   ir::Evaluation& evaluation_;
   const Limits& limits_;
   Bindings& bindings_;
   Arena& arena_;
-  std::byte* workspace_ = nullptr;
-  u64 workspace_size_ = 0;
+  std::array<std::span<std::byte>, 2> workspaces_;
   Premises* premises_ = nullptr;
   Tilings own_tilings_;
 };

@@ -48,6 +48,9 @@ struct Buffer {
 };
 
 struct Step {
+  /// In a graph, the steps that make the first attention's mask run beside the others, until that needs it.
+  enum class Lane : std::uint8_t { kMain, kAside, kAsideAfterMain, kJoined };
+
   const Form* form = nullptr;
   ir::Op op{};
   std::vector<Access> inputs{};
@@ -58,7 +61,9 @@ struct Step {
   std::optional<Code> code{};
   Dim when = 1;
   std::vector<int> origins{};
+  Lane lane = Lane::kMain;
 
+  [[nodiscard]] bool is_aside() const noexcept { return lane == Lane::kAside || lane == Lane::kAsideAfterMain; }
   template <typename Visit>
   void for_each_read(Visit visit) const {
     for (const auto* list : {&inputs, &sources}) {
@@ -94,7 +99,7 @@ struct Program {
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   /// Their `places` are in the outputs' dimensions.
-  std::vector<Growth> growths;
+  std::vector<CacheGrowth> growths;
   std::vector<ir::Requirement> requirements;
   std::shared_ptr<const std::vector<ir::Origin>> origins;
   std::vector<Buffer> buffers;

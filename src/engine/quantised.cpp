@@ -1,7 +1,7 @@
 // Products whose weights stay quantised on the device, and the quantising of their inputs.
 
-#include "engine/emitter.hpp"
 #include "engine/lowering.hpp"
+#include "engine/tiled_launch.hpp"
 #include "kernels/quantised/list.hpp"
 
 namespace iw::engine {
@@ -10,7 +10,7 @@ namespace {
 using namespace kernels;  // NOLINT(google-build-using-namespace)
 using Linear = ir::QuantisedLinear;
 
-IW_MODULE(quantised, IW_QUANTISED_KERNELS, false);
+IW_MODULE(quantised, IW_QUANTISED_KERNELS, false, &gemm::kModule);
 
 i64 packed_steps(i64 depth) {
   return divide_up<i64>(depth, i64{kMostBatchSteps} * kStepDepth) * kMostBatchSteps;
@@ -60,6 +60,37 @@ WarpTile choose_tile(const QuantisedArguments& a, Type type, const Emitter& emit
   return fills ? wide : WarpTile{narrow, 16, kStripColumns, kWarps};
 }
 
+/// Many rows are worth dequantising the weights once, into the workspace, for the faster kernels of plain products.
+bool try_unpacking(const QuantisedArguments& a, Type type, Emitter& emitter) {
+  constexpr u32 kFewestRows = 384;
+  constexpr u64 kMostBytes = u64{256} << 20U;
+  const Math math = emitter.math(type);
+  if (type == Type::kUint8 || math == Math::kFloat || a.rows < kFewestRows || a.column_scales != nullptr ||
+      a.input_scale != nullptr || a.depth % 8 != 0 || a.columns % 8 != 0 ||
+      reinterpret_cast<std::uintptr_t>(a.bias) % kChunkBytes != 0) {
+    return false;
+  }
+  GemmArguments product = product_of_rows(emitter.output(), a.depth, type);
+  const u64 bytes = u64{product.steps} * product.columns.value * kStepBytes;
+  if (bytes > kMostBytes) return false;
+  UnpackArguments unpack{a, emitter.workspace(bytes), product.steps, product.columns.value};
+  const u32 strips = product.columns.value / kStripColumns;
+  unpack.product.splits = divisor(1);
+  unpack.product.neighbours = divisor(strips);
+  emitter.launch(kModule, type == Type::kHalf ? Kernel::unpack_f16 : Kernel::unpack_tf32,
+                 blocks_for(32 * strips * a.steps), unpack);
+
+  product.input = a.input;
+  product.pitch = a.pitch;
+  product.weights = unpack.packed;
+  product.bias = a.bias;
+  product.epilogue = a.epilogue;
+  emitter.count_flops(2.0 * a.rows * a.columns * a.depth);
+  emitter.keep_workspace();
+  emit_gemm(product, math, emitter);
+  return true;
+}
+
 void emit_quantised_product(Emitter& emitter) {
   const auto& op = emitter.op<Linear>();
   const Tensor x = emitter.input(Linear::kRows);
@@ -88,6 +119,9 @@ void emit_quantised_product(Emitter& emitter) {
   } else {
     a.exact_sums = y.as<u32>();
   }
+  emitter.reads_early({Linear::kLevels, Linear::kBias, Linear::kColumnScales, Linear::kBlockScales, Linear::kZeros,
+                       Linear::kColumnSums});
+  if (try_unpacking(a, x.type, emitter)) return;
 
   // Warps share a tile's depth until each multiprocessor has enough of them to hide the latency of memory.
   constexpr double kWantedWarps = 12;
@@ -109,17 +143,19 @@ void emit_quantised_product(Emitter& emitter) {
 void emit_dynamic_quantise(Emitter& emitter) {
   // Up to this many, each block finds the range for itself sooner than another launch would.
   constexpr i64 kMostSamples = 32 << 10;
-  const Tensor x = emitter.input(0);
-  const bool aligned = reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0;
-  const Floats input{x.as<float>(), x.count(), aligned ? x.count() / 4 : 0};
-  DynamicQuantiseArguments a{input, input, emitter.output(0).as<u8>(), emitter.output(1).as<float>(),
-                             emitter.output(2).as<u8>()};
+  const auto floats_of = [](const Tensor& x) {
+    const bool aligned = reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0;
+    return Floats{x.as<float>(), x.count(), aligned ? x.count() / 4 : 0};
+  };
+  const Floats input = floats_of(emitter.input(0));
+  DynamicQuantiseArguments a{input, floats_of(emitter.input(emitter.step.inputs.size() - 1)),
+                             emitter.output(0).as<u8>(), emitter.output(1).as<float>(), emitter.output(2).as<u8>()};
   const auto blocks = static_cast<u32>(std::clamp<i64>(divide_up<i64>(input.count, i64{4} * kRangeThreads), 1,
                                                        i64{2} * emitter.limits().multiprocessors));
   const cuda::LaunchShape shape{{blocks}, {kRangeThreads}, kRangeThreads / 32 * 2 * sizeof(float)};
-  if (input.count > kMostSamples) {
+  if (a.samples.count > kMostSamples) {
     auto* const bounds = reinterpret_cast<float*>(emitter.workspace(u64{blocks} * 2 * sizeof(float)));
-    emitter.launch(kModule, Kernel::find_ranges, shape, RangeArguments{input, bounds});
+    emitter.launch(kModule, Kernel::find_ranges, shape, RangeArguments{a.samples, bounds});
     a.samples = {bounds, i64{2} * blocks, 0};
   }
   emitter.launch(kModule, Kernel::quantise_by_range, shape, a);
@@ -175,6 +211,25 @@ void lower(Lowering& to, const Node& node, const ir::QuantisedLinear& op) {
           op,
           std::move(inputs),
           {*reshaped(y, four, to.sizes())}});
+}
+
+void leave_bounds_for_quantising(Program& program) {
+  std::unordered_map<int, Step*> norms;  // by the buffer that is all theirs
+  for (Step& step : program.steps) {
+    if (std::holds_alternative<ir::Normalise>(step.op)) {
+      const Buffer& made = program.buffers[step.outputs[0].buffer];
+      if (made.whole < 0 && !made.fixed && step.outputs[0].dims.back().least() > 0)
+        norms[step.outputs[0].buffer] = &step;
+    }
+    if (step.form != &kDynamicForm || !step.inputs[0].whole || !norms.contains(step.inputs[0].buffer)) continue;
+    std::vector<Access>& outputs = norms.at(step.inputs[0].buffer)->outputs;
+    if (outputs.size() == 1) {
+      const Dim count = 2 * product(std::span(outputs[0].dims).first(3));
+      outputs.push_back({static_cast<int>(program.buffers.size()), Type::kFloat, 0, {count}, {1}});
+      program.buffers.push_back({.type = Type::kFloat, .count = count});
+    }
+    step.inputs.push_back(outputs[1]);
+  }
 }
 
 void lower(Lowering& to, const Node& node, const ir::DynamicQuantise& op) {

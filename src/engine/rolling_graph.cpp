@@ -7,13 +7,11 @@ namespace iw::engine {
 bool CacheWatch::goes_on(Execution& execution) {
   const Program& program = *execution.program();
   if (program.growths.empty() || !program.obstacle.empty()) return false;
-  const Growth& growth = program.growths.front();
+  const CacheGrowth& growth = program.growths.front();
   const i64 before = execution.size(program.inputs[growth.input].dims[growth.axis]);
   const i64 added = execution.size(program.outputs[growth.output].dims[growth.axis]) - before;
   // Without room, a shape that comes again can have a graph of its own.
-  const bool differs = before != before_ || std::ranges::any_of(execution.run.feeds, [](const Feed& feed) {
-                         return static_cast<bool>(feed.room);
-                       });
+  const bool differs = before != before_ || any_has_room(execution.run.feeds);
   const bool follows = program_.lock() == execution.program() && added == added_ && differs;
   program_ = execution.program();
   before_ = before;
@@ -57,7 +55,7 @@ void RollingGraph::build(Launcher& launcher) {
   nodes_.clear();
   chain_.emplace();
   for (const Entry& entry : entries_) {
-    for (const Launch& each : entry.plan.launches) nodes_.push_back(chain_->append(launcher.call_of(entry.plan, each)));
+    for (const Launch& each : entry.plan.launches) nodes_.push_back(launcher.append(*chain_, entry.plan, each));
   }
   graph_ = chain_->instantiate(launcher.context());
 }
@@ -73,6 +71,32 @@ void RollingGraph::launch(Execution& execution, Launcher& launcher) {
   if (!update(execution, launcher)) build(launcher);
   program_ = execution.program();
   graph_->launch(execution.run.stream);
+}
+
+void RollingGraph::anticipate(Execution& execution, Launcher& launcher, std::vector<ops::Example> inputs) {
+  std::vector<ops::Example> next = std::exchange(last_inputs_, std::move(inputs));
+  if (next.size() != last_inputs_.size()) return;
+  const auto extend = [](std::vector<i64>& before, const std::vector<i64>& now) {
+    before.resize(now.size());
+    std::ranges::transform(before, now, before.begin(), [](Dim a, Dim b) { return (b + b - a).value(); });
+  };
+  for (std::size_t i = 0; i < next.size(); ++i) {
+    extend(next[i].dims, last_inputs_[i].dims);
+    extend(next[i].elements, last_inputs_[i].elements);
+    next[i].room = last_inputs_[i].room;
+  }
+  auto sizes = bind_sizes(*program_, next);
+  try {
+    if (!sizes) return;
+    check_requirements(*program_, *sizes, 0);
+    execution.suppose(std::move(*sizes));
+    if (!execution.planner.fits(layout_)) return;
+    program_ = nullptr;
+    if (!update(execution, launcher)) build(launcher);
+    program_ = execution.program();
+  } catch (const Error& error) {  // such a run may never come
+    if (error.code() != INDWELL_ERROR_RUN_FAILED && error.code() != INDWELL_ERROR_OUT_OF_MEMORY) throw;
+  }
 }
 
 }  // namespace iw::engine

@@ -23,6 +23,8 @@ class RollingGraph {
  public:
   /// For a program of one stage, with no obstacle.
   void launch(Execution& execution, Launcher& launcher);
+  /// After `launch`, while the GPU works: gets ready for inputs that grow again as these did.
+  void anticipate(Execution& execution, Launcher& launcher, std::vector<ops::Example> inputs);
 
  private:
   struct Entry {
@@ -41,6 +43,7 @@ class RollingGraph {
   Layout layout_;
   std::vector<Entry> entries_;
   Plan spare_;
+  std::vector<ops::Example> last_inputs_;
   std::optional<cuda::KernelChain> chain_;
   std::vector<cuda::GraphNode> nodes_;
   std::unique_ptr<cuda::ExecutableGraph> graph_;

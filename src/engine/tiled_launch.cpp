@@ -58,14 +58,6 @@ Tiling tiling_for(const GemmArguments& a, Math math, Emitter& emitter) {
   });
 }
 
-/// A kernel that starts early has its blocks placed wherever room first comes free, so some multiprocessors would get
-/// two and others none. Asking for more shared memory than it needs lets each take only its share.
-u32 spreading_bytes(i64 blocks, const Limits& gpu) {
-  const i64 share = divide_up<i64>(blocks, gpu.multiprocessors);
-  const i64 too_many = (gpu.shared_memory_cap + kReservedBytes) / (share + 1);
-  return static_cast<u32>(std::max<i64>(too_many - kReservedBytes + kStepBytes, 0)) / kChunkBytes * kChunkBytes;
-}
-
 /// The epilogue as an `Ending`, if it is one.
 std::optional<Ending> ending_of(const GemmArguments& a, Type type) {
   const Epilogue& e = a.epilogue;
@@ -95,7 +87,8 @@ std::optional<Ending> ending_of(const GemmArguments& a, Type type) {
     ending.activation.verb = Verb::kPRelu;
   } else if (!rest.empty() && rest.front().save == 0) {
     const Action& action = rest.front();
-    const bool is_gelu = action.verb == Verb::kErf && action.after.scale == action.after.shift;
+    const bool is_gelu =
+        (action.verb == Verb::kErf || action.verb == Verb::kCubicTanh) && action.after.scale == action.after.shift;
     if (action.gated ? action.verb == Verb::kClamp || action.verb == Verb::kSigmoid || is_gelu
                      : is_bare(action, Verb::kClamp) || is_bare(action, Verb::kLeaky)) {
       ending.activation = action;
@@ -139,6 +132,22 @@ void emit_skinny(GemmArguments& a, Math math, Emitter& emitter) {
 }
 
 }  // namespace
+
+GemmArguments product_of_rows(const Tensor& y, u32 depth, Type type) {
+  const u32 chunks = depth / chunk_elements(type);
+  return {.y = {static_cast<int>(y.dims[1])},
+          .x = {static_cast<int>(y.dims[2])},
+          .pointwise = true,
+          .rows = counted(static_cast<double>(y.dims[0] * y.dims[1] * y.dims[2])),
+          .positions_y = divisor(y.dims[1]),
+          .positions_x = divisor(y.dims[2]),
+          .run = divisor(chunks),
+          .chunks = chunks,
+          .steps = divide_up<u32>(chunks, kStepChunks),
+          .group_inputs = depth,
+          .group_outputs = divisor(y.dims[3]),
+          .columns = divisor(divide_up<i64>(y.dims[3], kColumnUnit) * kColumnUnit)};
+}
 
 void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
   if (a.phases == 1 && !a.has_gaps && a.crop_y == 0 && a.crop_x == 0 && a.epilogue.length == a.epilogue.padded)

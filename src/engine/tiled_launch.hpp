@@ -18,6 +18,8 @@ namespace gemm {
 IW_MODULE(gemm, IW_GEMM_KERNELS, true, &resident::kModule);
 }
 
+/// The sizes of a product with weights that gives y, whose last axis is whole chunks, as is the depth.
+kernels::GemmArguments product_of_rows(const Tensor& y, u32 depth, Type type);
 /// Chooses a tiling for the product, and launches it.
 void emit_gemm(kernels::GemmArguments a, Math math, Emitter& emitter);
 

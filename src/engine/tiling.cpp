@@ -88,8 +88,7 @@ Outline completed(const GemmArguments& a, Math math, const Tiling& t, const Limi
   }
   t.method == Method::kResident ? outline_resident(a, math, t, o) : outline_streaming(a, t, gpu, o);
   o.threads = 2 * t.rows * t.teams;
-  o.together = std::min((gpu.shared_memory_cap + kReservedBytes) / (o.shared_bytes + kReservedBytes),
-                        most_threads(t) / o.threads);
+  o.together = std::min(blocks_with_room(o.shared_bytes, gpu), most_threads(t) / o.threads);
   const i64 slots = std::clamp<i64>(o.together * gpu.multiprocessors / across, 1, divide_up(o.row_tiles, t.teams));
   o.blocks = across * (t.method == Method::kResident ? slots : i64{o.row_tiles} * t.splits);
   return o;
@@ -114,7 +113,8 @@ void visit_stages(const GemmArguments& a, Math math, Tiling t, const Outline& ti
   }
 }
 
-void visit_streaming(const GemmArguments& a, Math math, Tiling t, const Limits& gpu, const Visit& visit, const Screen& screen) {
+void visit_streaming(const GemmArguments& a, Math math, Tiling t, const Limits& gpu, const Visit& visit,
+                     const Screen& screen) {
   for (t.rows = 64; t.rows <= 256 && t.rows / 2 < std::max(a.rows, 64U); t.rows *= 2) {
     const Outline tiles = tiles_of(a, t);
     for (t.columns = kColumnUnit * (t.rows > 128 ? 2 : 1); t.columns <= std::min(128U, a.columns.value);

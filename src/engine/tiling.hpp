@@ -12,8 +12,6 @@ namespace iw::engine {
 using kernels::GemmArguments;
 using kernels::Math;
 
-constexpr u32 kReservedBytes = 1024;  // of shared memory, by the driver for each block
-
 struct Outline {
   u32 row_tiles = 0;
   u32 tile_width = 0;

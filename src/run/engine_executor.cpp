@@ -64,8 +64,7 @@ std::string EngineExecutor::run(const Turn& turn, const Delivery& delivery) {
   }
   delivery.take(made);
   if (ran.rolled) return "a cache grows on each run, so one graph is updated for every size";
-  if (std::ranges::any_of(turn.feeds, [](const Feed& feed) { return static_cast<bool>(feed.room); }))
-    return "the state grows in place";
+  if (engine::any_has_room(turn.feeds)) return "the state grows in place";
   if (std::string reason = judge_run({.host_input_bytes = host_input_bytes(info_.inputs, turn.feeds)}, {}, {});
       !reason.empty())
     return reason;

@@ -21,7 +21,7 @@ class EngineExecutor final : public Executor {
   [[nodiscard]] const ModelInfo& info() const noexcept override { return info_; }
   [[nodiscard]] std::string obstacle() const override { return obstacle_; }
 
-  std::vector<Growth> growths(std::span<const Feed> feeds) override { return engine_->growths(feeds); }
+  std::vector<CacheGrowth> growths(std::span<const Feed> feeds) override { return engine_->growths(feeds); }
   std::string run(const Turn& turn, const Delivery& delivery) override;
   std::string record(const Turn& turn, CapturedGraph& graph) override;
   std::string profile(const Turn& turn) override;

@@ -79,7 +79,7 @@ class Executor {
   [[nodiscard]] virtual bool uses_nhwc() const noexcept { return false; }
 
   /// Those that a run on these inputs can make in place, if it is given room.
-  virtual std::vector<Growth> growths(std::span<const Feed> /*feeds*/) { return {}; }
+  virtual std::vector<CacheGrowth> growths(std::span<const Feed> /*feeds*/) { return {}; }
   /// Launches each kernel. Returns why this run must not be replayed, or "".
   virtual std::string run(const Turn& turn, const Delivery& delivery) = 0;
   /// After a plain run of the same plan: fills in the graph, and runs nothing. Each fetch has its place and shape.

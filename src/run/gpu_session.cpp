@@ -105,7 +105,7 @@ std::string GpuSession::profile(Operation& operation, Request& request) {
   });
 }
 
-std::vector<Growth> GpuSession::growths(const Request& request) {
+std::vector<CacheGrowth> GpuSession::growths(const Request& request) {
   // The other modes promise a replay of each shape that was warmed up.
   if (options_.graphs != INDWELL_GRAPHS_AUTO && options_.graphs != INDWELL_GRAPHS_OFF) return {};
   std::vector<Feed> feeds;

@@ -25,7 +25,7 @@ class GpuSession final : public Session {
   [[nodiscard]] std::string replay_obstacle() const override { return obstacle_; }
   [[nodiscard]] bool uses_nhwc() const noexcept override { return executor_->uses_nhwc(); }
   [[nodiscard]] PrecisionReport precision() const override;
-  std::vector<Growth> growths(const Request& request) override;
+  std::vector<CacheGrowth> growths(const Request& request) override;
   Outcome run(Operation& operation, Request& request) override;
   std::string profile(Operation& operation, Request& request) override;
   bool repeat(Operation& operation, std::string_view fingerprint, const Repeated& on_output) override;

@@ -43,7 +43,7 @@ class Session {
   [[nodiscard]] virtual bool uses_nhwc() const noexcept { return false; }
 
   /// Those that the run can make in place, if its inputs are given room.
-  virtual std::vector<Growth> growths(const Request& /*request*/) { return {}; }
+  virtual std::vector<CacheGrowth> growths(const Request& /*request*/) { return {}; }
   /// Queues the run on the operation, and leaves each output's shape and memory in the request.
   virtual Outcome run(Operation& operation, Request& request) = 0;
   /// Times each kernel of a warm-up's request, and gives the JSON of indwell_session_profile.

@@ -110,7 +110,8 @@ Shape with_places(const Shape& shape, int axis, std::int64_t places) {
 /// Half as many again, so that moves are rare. A small cache gets more at once.
 std::int64_t places_to_hold(std::int64_t needed, std::uint64_t place_bytes) {
   constexpr std::uint64_t kSmallBytes = 1 << 20;
-  return needed + std::max(needed / 2, static_cast<std::int64_t>(std::min<std::uint64_t>(kSmallBytes / place_bytes, 256)));
+  return needed +
+         std::max(needed / 2, static_cast<std::int64_t>(std::min<std::uint64_t>(kSmallBytes / place_bytes, 256)));
 }
 
 }  // namespace
@@ -196,11 +197,11 @@ void State::change_room(Operation& operation, Value& value, const Room& room) co
 }
 
 std::vector<std::int64_t> State::fit_rooms(Operation& operation, Request& request) {
-  const std::vector<Growth> growths = session_->growths(request);
+  const std::vector<CacheGrowth> growths = session_->growths(request);
   std::vector<std::int64_t> places;
   for (Value& value : values_) {
     const auto growth = std::ranges::find_if(
-        growths, [&](const Growth& each) { return each.input == value.input && each.output == value.output; });
+        growths, [&](const CacheGrowth& each) { return each.input == value.input && each.output == value.output; });
     const bool grows = growth != growths.end() && growth->places > 0 &&
                        std::ranges::count(request.outputs, value.output, &BoundOutput::port) == 0 &&
                        std::ranges::count(values_, value.output, &Value::output) == 1;
@@ -247,7 +248,8 @@ auto State::in_turn(const Session& session, Operation& operation, const Work& wo
 }
 
 Outcome State::run(Session& session, Operation& operation, Request& request) {
-  return in_turn(session, operation, [&] { return request.warm_up ? warm_up(operation, request) : advance(operation, request); });
+  return in_turn(session, operation,
+                 [&] { return request.warm_up ? warm_up(operation, request) : advance(operation, request); });
 }
 
 std::string State::profile(Session& session, Operation& operation, Request& request) {

@@ -68,7 +68,7 @@ bool plans(std::string_view input) {
       std::ranges::replace(shape, -1, 8);
       feeds.push_back({reinterpret_cast<std::byte*>(ones.data()), iw::Shape(shape)});
     }
-    const iw::engine::Limits limits{86, 28, 48 << 10};
+    const iw::engine::Limits limits{86, 28, 48 << 10, 100 << 10};
     const iw::test::Planned planned = iw::test::plan_run(model, feeds, limits);
     for (const iw::engine::Launch& launch : planned.plan.launches) {
       require(iw::test::can_launch(launch.shape, limits), "a GPU takes each launch");

@@ -129,7 +129,8 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
   });
 }
 
-CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* launch) {
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS* launch) {
   RECORDED(kContext, {
     const auto found = std::ranges::find(executable->nodes, node);
     if (found == executable->nodes.end() || node->type != CU_GRAPH_NODE_TYPE_KERNEL)

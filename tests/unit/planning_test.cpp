@@ -16,12 +16,12 @@ namespace {
 using engine::Limits;
 
 // An RTX 2060, an A100, an RTX 3060, 4090, an H100 and an RTX 5070.
-constexpr auto kGpus = std::to_array<Limits>({{75, 30, 64 << 10},
-                                              {80, 108, 163 << 10},
-                                              {86, 28, 99 << 10},
-                                              {89, 128, 99 << 10},
-                                              {90, 132, 227 << 10},
-                                              {120, 48, 99 << 10}});
+constexpr auto kGpus = std::to_array<Limits>({{75, 30, 64 << 10, 64 << 10},
+                                              {80, 108, 163 << 10, 164 << 10},
+                                              {86, 28, 99 << 10, 100 << 10},
+                                              {89, 128, 99 << 10, 100 << 10},
+                                              {90, 132, 227 << 10, 228 << 10},
+                                              {120, 48, 99 << 10, 100 << 10}});
 
 model::Source source_of(const std::filesystem::path& path) {
   return model::Source::from_path(path.string(), "");

@@ -192,7 +192,9 @@ class Report:
                 ratios = [self.ratio(row, each, peer) for row in rows if row[1] == precision for each in exporters]
                 if known := [ratio for ratio in ratios if ratio]:
                     mean = statistics.geometric_mean(known)
-                    lines.append(f"{peer} {precision}: mean {mean:.2f} of {len(known)}, {min(known):.2f} to {max(known):.2f}")
+                    lines.append(
+                        f"{peer} {precision}: mean {mean:.2f} of {len(known)}, {min(known):.2f} to {max(known):.2f}"
+                    )
         return lines
 
     def narrowing(self) -> list[str]:

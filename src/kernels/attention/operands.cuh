@@ -82,7 +82,8 @@ class Beside {
   /// Rows are contiguous. `rows` are where the thread's two begin, and `first` is the tile's first key.
   template <typename Element>
   IW_DEVICE void load(const Heads& heads, const i64 (&rows)[2], u32 first) {
-    using Bits = std::conditional_t<sizeof(Element) == 2, std::uint16_t, std::conditional_t<sizeof(Element) == 4, u32, u8>>;
+    using Bits =
+        std::conditional_t<sizeof(Element) == 2, std::uint16_t, std::conditional_t<sizeof(Element) == 4, u32, u8>>;
     const u32 own = first + threadIdx.x % 4 * 2;
     const Bits* const all = static_cast<const Bits*>(heads.data) + own;
     const Bits* const row[2] = {all + rows[0], all + rows[1]};

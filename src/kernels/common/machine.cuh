@@ -63,7 +63,8 @@ IW_DEVICE void apply_unary(const Action& action, u32* overflow, float4 (&v)[kCou
   if (verb == Verb::kClamp) return transform(v, [=](float x) { return smaller(larger(x, low), high); });
   if (verb == Verb::kLeaky) return transform(v, [=](float x) { return x < 0 ? x * low : x; });
   if (verb == Verb::kNone) return;
-  if (verb == Verb::kTanh) return transform(v, quick_tanh);
+  if (verb == Verb::kCubicTanh) transform(v, [=](float x) { return fmaf(low * x, x * x, x); });
+  if (verb == Verb::kTanh || verb == Verb::kCubicTanh) return transform(v, quick_tanh);
   if (verb == Verb::kExp) return transform(v, [](float x) { return expf(x); });
   if (verb == Verb::kSquare) return transform(v, [](float x) { return x * x; });
   if (verb == Verb::kQuantise) {

@@ -14,7 +14,7 @@ constexpr int kTemporaries = 2;
 // clang-format off
 /// Those from `kLoad` on have an operand. An epilogue has only the first half of each kind.
 enum class Verb : u8 {
-  kNone, kClamp, kLeaky, kSigmoid, kTanh, kErf, kExp, kSquare, kQuantise, kToHalf,
+  kNone, kClamp, kLeaky, kSigmoid, kTanh, kCubicTanh, kErf, kExp, kSquare, kQuantise, kToHalf,
   kAbs, kSqrt, kLog, kSoftplus, kFloor, kCeil, kRound, kSin, kCos,
   kLoad, kAdd, kSub, kSubFrom, kMul, kPRelu,
   kDiv, kDivInto, kMax, kMin, kPow, kEqual, kLess, kGreater, kLessOrEqual, kGreaterOrEqual,
@@ -48,7 +48,7 @@ struct Action {
   bool bare = false;  // it is not gated, and neither scales nor shifts
   Affine before;
   Affine after;
-  float low = 0;  // a clamp's bound, a slope, or the immediate
+  float low = 0;  // a clamp's bound, a slope, the immediate, or the c of tanh(x + c x x x)
   float high = 0;
   float step = 1;  // what `kQuantise` divides by, before it rounds and clamps
 };

@@ -58,7 +58,7 @@ struct Ending {
   Plain slopes;
   Plain last;
   Plain prefetched;
-  Action activation;   // a bare clamp, leaky ReLU or PReLU; or a gated clamp, sigmoid or erf
+  Action activation;   // a bare clamp, leaky ReLU or PReLU; or a gated clamp or sigmoid; or either GELU
   bool early = false;  // sums start from the addend, so that its trip to memory overlaps the first operands'
 };
 

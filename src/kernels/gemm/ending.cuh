@@ -71,6 +71,8 @@ class RowEnding {
     if (action.verb == Verb::kClamp) return action.gated ? gated(clamp) : transform(values, clamp);
     if (action.verb == Verb::kSigmoid) return gated(quick_sigmoid);
     if (action.verb == Verb::kErf) return gated(erf_away_from_zero);
+    if (action.verb == Verb::kCubicTanh)  // 1 is added, so that errors near 0 do not show
+      return gated([&](float x) { return fmaf(2, quick_sigmoid(2 * fmaf(action.low * x, x * x, x)), -1); });
     if (action.verb == Verb::kLeaky) return transform(values, [&](float x) { return x < 0 ? x * action.low : x; });
     with(e_.slopes, values, [](float x, float y) { return x < 0 ? x * y : x; });
   }

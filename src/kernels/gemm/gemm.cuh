@@ -9,24 +9,24 @@
 
 namespace iw::kernels {
 
-/// Leaves the block's sums of the upper rows with the first team, and those of the lower rows with the second.
-template <int kColumns>
-IW_DEVICE void join_teams(const GemmArguments& a, const Team& team, TileRows<kColumns>& results) {
-  constexpr int kCount = kColumns / 16;
-  const auto vectors_of = [&](u32 index, u32 r) {
-    return reinterpret_cast<float4*>(shared_bytes() + index * a.team_bytes) + r * kCount * kTeamThreads + team.thread;
+/// Leaves the block's sums of each thread's upper rows with the first team, and those of its lower rows with the
+/// second.
+template <typename Part>
+IW_DEVICE void join_teams(const GemmArguments& a, const Team& team, TileRows<Part>& results) {
+  constexpr int kCount = TileRows<Part>::kCount;
+  constexpr int kHalf = Part::kBands * kCount;
+  const auto vectors_of = [&](u32 index, u32 half) {
+    return reinterpret_cast<float4*>(shared_bytes() + index * a.team_bytes) + half * kHalf * kTeamThreads + team.thread;
   };
+  const auto own = [&](int i) -> float4& { return results.values[i / kCount][i % kCount]; };
   synchronise_teams();
-  IW_EACH(i, kCount) {
-    vectors_of(team.index, 0)[i * kTeamThreads] = results.values[i];
-    vectors_of(team.index, 1)[i * kTeamThreads] = results.later[i];
-  }
+  IW_EACH(i, 2 * kHalf) vectors_of(team.index, 0)[i * kTeamThreads] = own(i);
   synchronise_teams();
   if (team.index >= 2) return;
-  IW_EACH(i, kCount) results.values[i] = vectors_of(0, team.index)[i * kTeamThreads];
+  IW_EACH(i, kHalf) own(i) = vectors_of(0, team.index)[i * kTeamThreads];
 #pragma unroll 1
   for (u32 other = 1; other < a.teams; ++other) {
-    IW_EACH(i, kCount) results.values[i] = results.values[i] + vectors_of(other, team.index)[i * kTeamThreads];
+    IW_EACH(i, kHalf) own(i) = own(i) + vectors_of(other, team.index)[i * kTeamThreads];
   }
 }
 
@@ -40,28 +40,30 @@ IW_DEVICE void store_partials(const GemmArguments& a, const float4 (&values)[kCo
   }
 }
 
-template <typename T, Math kMath, int kColumns, template <typename> class Rows>
+template <typename T, Math kMath, int kColumns, template <typename, typename> class Rows>
 IW_DEVICE void gemm(const GemmArguments& a) {
   if constexpr (!kIsChosenHere<kMath>) return;
+  using Part = PartOf<kMath, kColumns>;
   u32 row_tile = blockIdx.x;
   u32 group = peel(row_tile, a.tiles);
   const u32 first_column = peel(group, a.group_tiles) * kColumns;
-  const u32 own_column = first_column + threadIdx.x % 4 * 4;
+  const u32 own_column = first_column + Part::first_column() + threadIdx.x % 4 * 4;
   const Team team = Team::of(a.team_threads);
   const u32 split = blockIdx.y * a.teams + team.index;
   const u32 first_step = split * a.split_steps;
   const u32 steps = min(a.split_steps, a.steps - first_step);
-  u32 row = team.thread / 32 * 16 + team.thread % 32 / 4;
+  u32 row = Part::first_row(team.thread) + team.thread % 32 / 4;
 
   const Shared shared = shared_start() + team.index * a.team_bytes;
   WeightRing<kColumns> weights(a, team, shared, group, first_step, first_column);
   const u32 ahead = a.stages - 1;
 #pragma unroll 1
   for (u32 step = 0; step < min(ahead, steps); ++step) weights.load();
-  float sums[kColumns / 2];
-  IW_EACH(i, kColumns / 16) start_sums(sums, i, splat(0));
-  if (split == 0) load_biases<kColumns>(a, sums, group, own_column);
-  Rows<T> rows(a, team, shared + a.weight_stages * WeightRing<kColumns>::kStageBytes, row_tile, group, first_step);
+  typename Part::Sums sums;
+  IW_EACH(i, Part::kWidth / 16) start_sums(sums, i, splat(0));
+  if (split == 0) load_biases<Part>(a, sums, group, own_column);
+  Rows<T, Part> rows(a, team, shared + a.weight_stages * WeightRing<kColumns>::kStageBytes, row_tile, group,
+                     first_step);
 
   await_inputs();
 #pragma unroll 1
@@ -69,16 +71,17 @@ IW_DEVICE void gemm(const GemmArguments& a) {
     if (step < steps) rows.load();
     commit_copies();
   }
-  if (a.splits == 1 && team.index == 0) prefetch_rows<T, kColumns>(a, rows, row, group, own_column);
-  if (a.ending.early && split == 0) add_early<T, kColumns>(a, sums, rows, row, group, own_column);
+  if (a.splits == 1 && team.index == 0) prefetch_rows<T, Part>(a, rows, row, group, own_column);
+  if (a.ending.early && split == 0) add_early<T, Part>(a, sums, rows, row, group, own_column);
   u32 left = steps;
   // Every team has a step. If the loop could be skipped, the compiler would make each product wait for the last.
 #pragma unroll 1
   do {
     await_copies(ahead - 1);
     synchronise_teams();
-    const Fragments fragments = rows.next();
-    multiply<T, kMath, kColumns>(sums, fragments, weights.next(), [&] {
+    Fragments fragments[Part::kBands];
+    rows.next(fragments);
+    multiply<T, kMath, Part>(sums, fragments, weights.next(), [&] {
       if (left > ahead) {
         weights.load();
         rows.load();
@@ -88,17 +91,17 @@ IW_DEVICE void gemm(const GemmArguments& a) {
   } while (--left != 0);
   settle<kMath>(sums);
 
-  TileRows<kColumns> results(sums);
+  TileRows<Part> results(sums);
   if (a.teams > 1) {
     const u32 most = min(a.split_steps, a.steps - blockIdx.y * a.teams * a.split_steps);
     for (u32 step = steps; step < most; ++step) synchronise_teams();
     join_teams(a, team, results);
     if (team.index >= 2) return;
-    row += 8 * team.index;
+    row += 8 * Part::kBands * team.index;
   }
-  results.for_each_row(a.teams > 1 ? 1 : 2, [&](u32 below) {
-    if (a.splits > 1) return store_partials(a, results.values, rows.line(row + below), group, own_column);
-    finish_row<T>(a, results.values, rows, row + below, group, own_column);
+  results.for_each_row((a.teams > 1 ? 1 : 2) * Part::kBands, [&](auto& values, u32 below) {
+    if (a.splits > 1) return store_partials(a, values, rows.line(row + below), group, own_column);
+    finish_row<T>(a, values, rows, row + below, group, own_column);
   });
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // One step of a tile's product, by wgmma, mma.sync or plain arithmetic. All three read the same layout: rows of 128
-// bytes whose chunk c lies at c ^ (row % 8). Each warp owns 16 rows, and its sums are laid out as mma.sync's.
+// bytes whose chunk c lies at c ^ (row % 8). Sums are laid out as mma.sync's.
 
 #include "kernels/common/fragments.cuh"
 #include "kernels/gemm/arguments.hpp"
@@ -12,7 +12,27 @@ IW_DEVICE u32 swizzled(u32 row, u32 chunk) {
   return row * kStepBytes + (chunk ^ (row % 8)) * kChunkBytes;
 }
 
-/// Of a warp's 16 rows, the one whose address this lane gives to `load_matrices`.
+/// A warp's part of a tile of kColumns columns, which has 16 rows for each warp: kBands of those, by kWidth columns.
+template <int kColumns, int kBandsOfRows>
+struct WarpPart {
+  static constexpr int kBands = kBandsOfRows;
+  static constexpr int kWidth = kColumns / kBands;
+  using Sums = float[kBands][kWidth / 2];
+
+  /// `thread` counts within its team.
+  static IW_DEVICE u32 first_row(u32 thread) { return thread / (32 * kBands) * (16 * kBands); }
+  static IW_DEVICE u32 first_column() { return threadIdx.x / 32 % kBands * kWidth; }
+};
+
+/// Shared memory limits mma.sync, and a squarer part reads less of it. wgmma takes the columns once for four warps.
+template <Math kMath, int kColumns>
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+using PartOf = WarpPart<kColumns, 1>;
+#else
+using PartOf = WarpPart<kColumns, kMath != Math::kFloat && kColumns >= 64 ? 2 : 1>;
+#endif
+
+/// Of a band's 16 rows, the one whose address this lane gives to `load_matrices`.
 IW_DEVICE u32 fragment_row() {
   return threadIdx.x % 16;
 }
@@ -91,19 +111,19 @@ IW_DEVICE void warpgroup_multiply(float (&s)[kColumns / 2], const u32 (&a)[4], s
 
 /// Each half of the step is fetched while the half before it is multiplied. So the last is in flight on return.
 template <Math kMath, int kColumns, typename Meanwhile>
-IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const Fragments& rows, Shared columns,
+IW_DEVICE void multiply_on_tensor_cores(float (&sums)[1][kColumns / 2], const Fragments (&rows)[1], Shared columns,
                                         Meanwhile meanwhile) {
   constexpr std::uint64_t kSwizzle128 = 1ULL << 62;
   constexpr std::uint64_t kStrides = (8ULL * kStepBytes / 16) << 32 | 1ULL << 16;
   const std::uint64_t descriptor = kSwizzle128 | kStrides | (columns & 0x3FFFFU) / 16;
   IW_EACH(half, 2) {
     u32 a[2][4];
-    IW_EACH(k, 2) load_matrices(a[k], shared_at(rows.at[2 * half + k]));
+    IW_EACH(k, 2) load_matrices(a[k], shared_at(rows[0].at[2 * half + k]));
     round_operands<kMath>(a);
     // The empty statements keep the compiler from moving work on registers in among the asynchronous products.
     IW_EACH(i, 8) asm volatile("" : "+r"(a[i / 4][i % 4]));
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    IW_EACH(k, 2) warpgroup_multiply<kMath, kColumns>(sums, a[k], descriptor + 2 * (2 * half + k));
+    IW_EACH(k, 2) warpgroup_multiply<kMath, kColumns>(sums[0], a[k], descriptor + 2 * (2 * half + k));
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     if (half == 1) meanwhile();
     asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
@@ -112,24 +132,24 @@ IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const Fragm
 
 #else
 
-template <Math kMath, int kColumns, typename Meanwhile>
-IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kColumns / 2], const Fragments& rows, Shared columns,
-                                        Meanwhile meanwhile) {
+template <Math kMath, int kWidth, int kBands, typename Meanwhile>
+IW_DEVICE void multiply_on_tensor_cores(float (&sums)[kBands][kWidth / 2], const Fragments (&rows)[kBands],
+                                        Shared columns, Meanwhile meanwhile) {
   const u32 lane = threadIdx.x % 32;
-  const u32 own = swizzled(lane / 16 * 8 + lane % 8, lane / 8 % 2);
-  u32 a[4][4];
-  IW_EACH(k, 4) load_matrices(a[k], shared_at(rows.at[k]));
-  round_operands<kMath>(a);
-  meanwhile();
-#pragma unroll
-  for (int k = 0; k < 4; ++k) {
-#pragma unroll
-    for (int i = 0; i < kColumns / 16; ++i) {
+  const u32 own = columns + swizzled(lane / 16 * 8 + lane % 8, lane / 8 % 2);
+  IW_EACH(k, 4) {
+    u32 a[kBands][4];
+    IW_EACH(band, kBands) load_matrices(a[band], shared_at(rows[band].at[k]));
+    round_operands<kMath>(a);
+    IW_EACH(i, kWidth / 16) {
       u32 b[4];
-      load_matrices(b, shared_at(((columns + own) ^ (32 * k)) + i * 16 * kStepBytes));
-      warp_multiply<kMath>(sums + 8 * i, a[k], b[0], b[1]);
-      warp_multiply<kMath>(sums + 8 * i + 4, a[k], b[2], b[3]);
+      load_matrices(b, shared_at((own ^ (32 * k)) + i * 16 * kStepBytes));
+      IW_EACH(band, kBands) {
+        warp_multiply<kMath>(sums[band] + 8 * i, a[band], b[0], b[1]);
+        warp_multiply<kMath>(sums[band] + 8 * i + 4, a[band], b[2], b[3]);
+      }
     }
+    if (k == 0) meanwhile();  // the tensor cores have work by now
   }
 }
 
@@ -143,27 +163,29 @@ IW_DEVICE void publish_copies() {
 #endif
 }
 
-/// Adds the product of this warp's `rows` and all `columns` to `sums`, and calls `meanwhile` once. Until `settle`, or
-/// until the next call returns, `sums` and `columns` may still be in use.
-template <typename T, Math kMath, int kColumns, typename Meanwhile>
-IW_DEVICE void multiply(float (&sums)[kColumns / 2], const Fragments& rows, Shared columns, Meanwhile meanwhile) {
+/// Adds the product of this warp's `rows` and its part of the `columns` to `sums`, and calls `meanwhile` once. Until
+/// `settle`, or until the next call returns, `sums` and `columns` may still be in use.
+template <typename T, Math kMath, typename Part, typename Meanwhile>
+IW_DEVICE void multiply(typename Part::Sums& sums, const Fragments (&rows)[Part::kBands], Shared columns,
+                        Meanwhile meanwhile) {
+  columns += Part::first_column() * kStepBytes;
 #ifdef __CUDA_ARCH__
   if constexpr (kOnTensorCores<kMath>) {
-    multiply_on_tensor_cores<kMath, kColumns>(sums, rows, columns, meanwhile);
+    multiply_on_tensor_cores<kMath, Part::kWidth>(sums, rows, columns, meanwhile);
   } else
 #endif
   {
     meanwhile();
-    multiply_plainly<T, kColumns>(sums, rows, columns);
+    IW_EACH(band, Part::kBands) multiply_plainly<T, Part::kWidth>(sums[band], rows[band], columns);
   }
 }
 
-template <Math kMath, int kCount>
-IW_DEVICE void settle([[maybe_unused]] float (&sums)[kCount]) {
+template <Math kMath, int kBands, int kCount>
+IW_DEVICE void settle([[maybe_unused]] float (&sums)[kBands][kCount]) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   if constexpr (kOnTensorCores<kMath>) {
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-    IW_EACH(i, kCount) asm volatile("" : "+f"(sums[i]));
+    IW_EACH(i, kCount) asm volatile("" : "+f"(sums[0][i]));
   }
 #endif
 }

@@ -69,7 +69,9 @@ IW_DEVICE void product(const ProductArguments& a) {
   char* const rows = columns + kProductTile * kStepBytes;
   const u32 warp_row = threadIdx.x / 32 * 16;
   const Shared first = shared_start() + kProductTile * kStepBytes + first_fragment(warp_row + fragment_row());
-  float sums[kProductTile / 2] = {};
+  using Part = WarpPart<kProductTile, 1>;
+  const Fragments fragments[1] = {Fragments::from(first)};
+  Part::Sums sums = {};
 
   await_inputs();
   left.load(0, a.depth);
@@ -84,14 +86,14 @@ IW_DEVICE void product(const ProductArguments& a) {
       left.load(next, a.depth);
       right.load(next, a.depth);
     }
-    multiply<T, kMath, kProductTile>(sums, Fragments::from(first), shared_start(), [] {});
+    multiply<T, kMath, Part>(sums, fragments, shared_start(), [] {});
     settle<kMath>(sums);
     __syncthreads();
   }
-  TileRows<kProductTile> results(sums);
-  results.for_each_row(2, [&](u32 below) {
+  TileRows<Part> results(sums);
+  results.for_each_row(2, [&](auto& values, u32 below) {
     const u32 row = first_row + warp_row + threadIdx.x % 32 / 4 + below;
-    finish(a.epilogue, results.values,
+    finish(a.epilogue, values,
            Comb{locate(a.epilogue, image, y, row, first_column + threadIdx.x % 4 * 4), 16, a.epilogue.padded});
   });
 }

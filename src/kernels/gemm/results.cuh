@@ -85,33 +85,36 @@ IW_DEVICE float4 vector_of(const float* sums, int sixteen, int row) {
   return make_float4(s[0], s[1], s[4], s[5]);
 }
 
-IW_DEVICE void start_sums(float* sums, int sixteen, float4 bias) {
-  float* const s = sums + 8 * sixteen;
-  s[0] = s[2] = bias.x;
-  s[1] = s[3] = bias.y;
-  s[4] = s[6] = bias.z;
-  s[5] = s[7] = bias.w;
+template <int kBands, int kCount>
+IW_DEVICE void start_sums(float (&sums)[kBands][kCount], int sixteen, float4 bias) {
+  IW_EACH(band, kBands) {
+    float* const s = sums[band] + 8 * sixteen;
+    s[0] = s[2] = bias.x;
+    s[1] = s[3] = bias.y;
+    s[4] = s[6] = bias.z;
+    s[5] = s[7] = bias.w;
+  }
 }
 
-template <int kColumns>
-IW_DEVICE void load_biases(const GemmArguments& a, float (&sums)[kColumns / 2], u32 group, u32 column) {
+template <typename Part>
+IW_DEVICE void load_biases(const GemmArguments& a, typename Part::Sums& sums, u32 group, u32 column) {
   if (a.bias == nullptr) return;
   if (a.phases > 1) {
-    IW_EACH(i, kColumns / 16) start_sums(sums, i, bias_of(a, group, column + 16 * i));
+    IW_EACH(i, Part::kWidth / 16) start_sums(sums, i, bias_of(a, group, column + 16 * i));
     return;
   }
   const float* const from = a.bias + group * a.group_outputs.value + column;
-  IW_EACH(i, kColumns / 16) start_sums(sums, i, load4_if(column + 16 * i < a.group_outputs.value, from + 16 * i));
+  IW_EACH(i, Part::kWidth / 16) start_sums(sums, i, load4_if(column + 16 * i < a.group_outputs.value, from + 16 * i));
 }
 
-template <typename T, int kColumns, typename Tile>
-IW_DEVICE void add_early(const GemmArguments& a, float (&sums)[kColumns / 2], const Tile& tile, u32 row, u32 group,
+template <typename T, typename Part, typename Tile>
+IW_DEVICE void add_early(const GemmArguments& a, typename Part::Sums& sums, const Tile& tile, u32 row, u32 group,
                          u32 column) {
-  IW_EACH(r, 2) {
-    float4 v[kColumns / 16];
-    RowEnding<T, kColumns / 16>(a, tile.line(row + 8 * r), group, column).load(a.ending.addend, v);
-    IW_EACH(i, kColumns / 16) {
-      float* const s = sums + 8 * i + 2 * r;
+  IW_EACH(r, 2 * Part::kBands) {
+    float4 v[Part::kWidth / 16];
+    RowEnding<T, Part::kWidth / 16>(a, tile.line(row + 8 * r), group, column).load(a.ending.addend, v);
+    IW_EACH(i, Part::kWidth / 16) {
+      float* const s = sums[r / 2] + 8 * i + 2 * (r % 2);
       s[0] += v[i].x, s[1] += v[i].y, s[4] += v[i].z, s[5] += v[i].w;
     }
   }
@@ -123,11 +126,11 @@ IW_DEVICE void prefetch_row(const GemmArguments& a, const Tile& tile, u32 row, u
   if (a.epilogue.prefetched != 0) prefetch_sources<kCount>(a.epilogue, comb_of(a, tile.position(row), group, column));
 }
 
-template <typename T, int kColumns, typename Tile>
+template <typename T, typename Part, typename Tile>
 IW_DEVICE void prefetch_rows(const GemmArguments& a, const Tile& tile, u32 row, u32 group, u32 column) {
   if (a.ending.prefetched.data == nullptr && a.epilogue.prefetched == 0) return;
 #pragma unroll 1
-  for (u32 r = 0; r < 2; ++r) prefetch_row<T, kColumns / 16>(a, tile, row + 8 * r, group, column);
+  for (u32 r = 0; r < 2 * Part::kBands; ++r) prefetch_row<T, Part::kWidth / 16>(a, tile, row + 8 * r, group, column);
 }
 
 /// The interpreter takes a row in turns, by way of local memory: a few vectors at a time, and of one phase.
@@ -164,25 +167,26 @@ IW_DEVICE void finish_row(const GemmArguments& a, float4 (&values)[kCount], cons
   RowEnding<T, kCount>(a, tile.line(row), group, column).finish(values, a.epilogue.overflow);
 }
 
-/// A thread's sums, as the vectors of two rows that are eight apart.
-template <int kColumns>
+/// A thread's sums, as the vectors of rows that are eight apart.
+template <typename Part>
 struct TileRows {
-  static constexpr int kCount = kColumns / 16;
+  static constexpr int kRows = 2 * Part::kBands;
+  static constexpr int kCount = Part::kWidth / 16;
 
-  float4 values[kCount];
-  float4 later[kCount];
+  float4 values[kRows][kCount];
 
-  IW_DEVICE explicit TileRows(const float (&sums)[kColumns / 2]) {
-    IW_EACH(i, kCount) values[i] = vector_of(sums, i, 0), later[i] = vector_of(sums, i, 1);
+  IW_DEVICE explicit TileRows(const typename Part::Sums& sums) {
+    IW_EACH(r, kRows) IW_EACH(i, kCount) values[r][i] = vector_of(sums[r / 2], i, r % 2);
   }
 
-  /// The loop stays rolled, so that the epilogue's code is fetched once.
+  /// Gives `store` the vectors of the first `rows`, and how far below the first each is. The loop stays rolled, so that
+  /// the epilogue's code is fetched once.
   template <typename Store>
   IW_DEVICE void for_each_row(u32 rows, Store store) {
 #pragma unroll 1
     for (u32 r = 0; r < rows; ++r) {
-      store(8 * r);
-      IW_EACH(i, kCount) values[i] = later[i];
+      store(values[0], 8 * r);
+      IW_EACH(later, kRows - 1) IW_EACH(i, kCount) values[later][i] = values[later + 1][i];
     }
   }
 };

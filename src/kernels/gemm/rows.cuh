@@ -78,7 +78,7 @@ struct RingPlace {
 };
 
 /// A tile is a run of positions, and each step gathers its own rows. This suits any convolution.
-template <typename T>
+template <typename T, typename Part>
 class GatheredRows : public RunOfRows {
  public:
   IW_DEVICE GatheredRows(const GemmArguments& product, const Team& team, Shared ring, u32 tile, u32 group,
@@ -86,7 +86,7 @@ class GatheredRows : public RunOfRows {
       : RunOfRows{product, tile * (team.size / 2)}, chunk_(first_step * kStepChunks + team.thread % kStepChunks) {
     const u32 own_row = team.thread / 64 * 32 + team.thread % 64 / kStepChunks;
     target_ = pinned(ring + swizzled(own_row, team.thread % kStepChunks));
-    fragment_ = pinned(ring + first_fragment(team.thread / 32 * 16 + fragment_row()));
+    fragment_ = pinned(ring + first_fragment(Part::first_row(team.thread) + fragment_row()));
     IW_EACH(i, kRows) {
       const u32 row = first + own_row + 8 * i;
       std::ptrdiff_t pixel = row;
@@ -123,10 +123,10 @@ class GatheredRows : public RunOfRows {
     filling_.advance(a.row_stage_bytes, a.row_ring_bytes);
   }
 
-  IW_DEVICE Fragments next() {
-    const Shared at = fragment_ + reading_.offset;
+  IW_DEVICE void next(Fragments (&bands)[Part::kBands]) {
+    const Fragments top = Fragments::from(fragment_ + reading_.offset);
+    IW_EACH(i, 4 * Part::kBands) bands[i / 4].at[i % 4] = top.at[i % 4] + i / 4 * 16 * kStepBytes;
     reading_.advance(a.row_stage_bytes, a.row_ring_bytes);
-    return Fragments::from(at);
   }
 
  private:
@@ -182,7 +182,7 @@ class Rectangle {
 
 /// The patch of input under a rectangle is loaded once for each step's worth of channels, and every tap reads that,
 /// shifted. This needs a stride of 1, whole steps of channels, and fewer stages than taps.
-template <typename T>
+template <typename T, typename Part>
 class PatchRows : public Rectangle {
  public:
   IW_DEVICE PatchRows(const GemmArguments& a, const Team& team, Shared ring, u32 tile, u32 group, u32 first_step)
@@ -191,8 +191,9 @@ class PatchRows : public Rectangle {
         ring_(ring),
         origin_(origin_of<T>(a, 0, group)),
         byte_(quotient(first_step, a.taps) * kStepBytes + team.thread % kStepChunks * kChunkBytes),
-        pixel_(pinned(pixel_of(a, team.thread / 32 * 16 + fragment_row()))),
-        half_(pinned(threadIdx.x % 32 / 16)) {}
+        half_(pinned(threadIdx.x % 32 / 16)) {
+    IW_EACH(i, Part::kBands) pixels_[i] = pinned(pixel_of(a, Part::first_row(team.thread) + 16 * i + fragment_row()));
+  }
 
   IW_DEVICE void load() {
     if (until_load_-- != 0) return;
@@ -215,8 +216,8 @@ class PatchRows : public Rectangle {
     filling_ ^= a_.patch.pixels * kStepBytes;
   }
 
-  IW_DEVICE Fragments next() {
-    const Shared first = ring_ + reading_ + swizzled(pixel_ + shift_, half_);
+  IW_DEVICE void next(Fragments (&bands)[Part::kBands]) {
+    IW_EACH(i, Part::kBands) bands[i] = Fragments::from(ring_ + reading_ + swizzled(pixels_[i] + shift_, half_));
     shift_ += a_.x.dilation;
     if (++column_ == a_.taps_x.value) {
       column_ = 0;
@@ -226,7 +227,6 @@ class PatchRows : public Rectangle {
       tap_ = shift_ = 0;
       reading_ ^= a_.patch.pixels * kStepBytes;
     }
-    return Fragments::from(first);
   }
 
  private:
@@ -234,7 +234,7 @@ class PatchRows : public Rectangle {
   Shared ring_;
   std::uintptr_t origin_;
   u32 byte_;  // within a pixel
-  u32 pixel_;
+  u32 pixels_[Part::kBands];
   u32 half_;
   u32 until_load_ = 0;
   u32 tap_ = 0;

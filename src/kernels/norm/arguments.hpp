@@ -18,6 +18,7 @@ struct RowArguments {
   Divisor height;
   RowNorm norm = RowNorm::kStandardise;
   float epsilon = 0;
+  float* bounds = nullptr;  // the least and the greatest of 0 and each row's results, less NaNs
   Epilogue epilogue;
 };
 

@@ -26,6 +26,35 @@ IW_DEVICE float sum_team(float value, u32 team) {
   return join_team(value, team, [](float a, float b) { return a + b; });
 }
 
+struct Bounds {
+  float least = 0;
+  float greatest = 0;
+
+  /// The first `count` of them.
+  IW_DEVICE void add(float4 v, int count) {
+    const float each[4] = {v.x, v.y, v.z, v.w};
+    IW_EACH(i, 4) {
+      if (i < count) least = fminf(least, each[i]), greatest = fmaxf(greatest, each[i]);
+    }
+  }
+
+  /// Every thread of the block calls it.
+  IW_DEVICE void store(const RowArguments& a, u32 row, u32 lane) {
+    for (u32 mask = min(a.team, 32U) / 2; mask > 0; mask /= 2) {
+      least = fminf(least, __shfl_xor_sync(~0U, least, mask));
+      greatest = fmaxf(greatest, __shfl_xor_sync(~0U, greatest, mask));
+    }
+    if (a.team > 32) {
+      auto* const warps = reinterpret_cast<Bounds*>(shared_bytes()) + threadIdx.x / 32;
+      __syncthreads();
+      if (lane % 32 == 0) *warps = *this;
+      __syncthreads();
+      for (u32 i = 1; lane == 0 && i < a.team / 32; ++i) add(make_float4(warps[i].least, warps[i].greatest, 0, 0), 2);
+    }
+    if (lane == 0 && row < a.rows) reinterpret_cast<Bounds*>(a.bounds)[row] = *this;
+  }
+};
+
 /// A row that fits in its team's registers is read once.
 template <int kCount>
 IW_DEVICE void normalise_rows(const RowArguments& a) {
@@ -33,6 +62,7 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
   const u32 lane = threadIdx.x & (a.team - 1);
   const int team_bits = 31 - __clz(static_cast<int>(a.team));
   u32 image = blockIdx.x * (blockDim.x >> team_bits) + (threadIdx.x >> team_bits);
+  const u32 row = image;
   const bool exists = image < a.rows;
   const u32 x = peel(image, a.width);
   const u32 y = peel(image, a.height);
@@ -87,6 +117,7 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
                        : a.norm == RowNorm::kUnitLength ? 1 / smaller(larger(sqrtf(spread), a.epsilon), FLT_MAX)
                                                         : rsqrtf(__fdividef(spread, length) + a.epsilon);
 
+  Bounds bounds;
 #pragma unroll 1
   for (u32 first = 0; first < e.padded; first += span) {
     if (!cached) load(first);
@@ -98,7 +129,9 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
       transform(values, [&](float v) { return (v - centre) * factor; });
     }
     finish(e, values, sites);
+    if (a.bounds != nullptr) IW_EACH(i, kCount) bounds.add(values[i], left_of(sites, i, e.length));
   }
+  if (a.bounds != nullptr) bounds.store(a, row, lane);
 }
 
 /// As `sum_team`, where a team is within a warp or is the whole block. Each call has its own `slot`.
@@ -125,6 +158,7 @@ IW_DEVICE void standardise(const RowArguments& a) {
   const u32 lane = shares_block ? threadIdx.x & (a.team - 1) : threadIdx.x;
   const int team_bits = 31 - __clz(static_cast<int>(a.team));
   u32 image = shares_block ? blockIdx.x * (blockDim.x >> team_bits) + (threadIdx.x >> team_bits) : blockIdx.x;
+  const u32 row = image;
   const bool exists = image < a.rows;
   const u32 x = peel(image, a.width);
   const u32 y = peel(image, a.height);
@@ -182,6 +216,10 @@ IW_DEVICE void standardise(const RowArguments& a) {
   IW_EACH(i, kCount) {
     if (has(i)) store4(to + i * gap, values[i]);
   }
+  if (a.bounds == nullptr) return;
+  Bounds bounds;
+  IW_EACH(i, kCount) bounds.add(values[i], has(i) ? 4 : 0);
+  bounds.store(a, row, lane);
 }
 
 }  // namespace iw::kernels

@@ -65,6 +65,14 @@ struct QuantisedArguments {
   Epilogue epilogue;
 };
 
+/// The depth must be a multiple of 8. The product's `rows` are its steps.
+struct UnpackArguments {
+  QuantisedArguments product;
+  void* packed = nullptr;
+  u32 packed_steps = 0;
+  u32 packed_columns = 0;
+};
+
 constexpr int kRangeThreads = 512;
 
 /// Dense floats. The first `vectors` fours of them are aligned.

@@ -32,7 +32,9 @@ IW_DEVICE Range range_in_block(const Floats& x, i64 first, i64 stride) {
   auto* const warps = reinterpret_cast<Range*>(shared_bytes());
   if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = range;
   __syncthreads();
-  IW_EACH(warp, kRangeThreads / 32) range.add(warps[warp].least, warps[warp].greatest);
+  range = warps[threadIdx.x % (kRangeThreads / 32)];
+  IW_EACH(i, 4) range.add(__shfl_xor_sync(~0U, range.least, 1 << i), __shfl_xor_sync(~0U, range.greatest, 1 << i));
+  static_assert(kRangeThreads == 32 << 4);
   return range;
 }
 
@@ -44,6 +46,8 @@ IW_DEVICE void find_block_ranges(const RangeArguments& a) {
 
 IW_DEVICE void quantise_dynamically(const DynamicQuantiseArguments& a) {
   await_inputs();
+  const i64 own = i64{blockIdx.x} * kRangeThreads + threadIdx.x;
+  float4 next = load4_if(own < a.input.vectors, a.input.data + 4 * own);  // travels with the samples
   const Range range = range_in_block(a.samples, threadIdx.x, kRangeThreads);
   const auto saturated = [](float level) { return fminf(fmaxf(level, 0), 255); };
   const float scale = range.greatest == range.least ? 1 : (range.greatest - range.least) / 255;
@@ -54,7 +58,9 @@ IW_DEVICE void quantise_dynamically(const DynamicQuantiseArguments& a) {
   }
   const auto level = [=](float x) { return saturated(rintf(x / scale) + zero); };
   for_each_index(a.input.vectors, [&](i64 i) {
-    const float4 v = load4(a.input.data + 4 * i);
+    const float4 v = next;
+    const i64 after = i + i64{gridDim.x} * kRangeThreads;
+    next = load4_if(after < a.input.vectors, a.input.data + 4 * after);
     store4(a.levels + 4 * i, make_float4(level(v.x), level(v.y), level(v.z), level(v.w)));
   });
   const i64 done = 4 * a.input.vectors;

@@ -29,23 +29,29 @@ IW_DEVICE void integer_product(const QuantisedArguments& a) {
   constexpr int kSteps = kStrips > 1 ? 2 : kMostBatchSteps;
   constexpr u32 kOnes = 0x01010101;
   constexpr u32 kOffset = 128;  // that packing took from each level
-  const Tile<u32, kBands * 16, kStrips * kStripColumns> tile(a);
+  Tile<u32, kBands * 16, kStrips * kStripColumns> tile(a);
   const u8* rows[2 * kBands];
   IW_EACH(r, 2 * kBands) rows[r] = tile.template input_row<u8>(r * 8 + threadIdx.x % 32 / 4);
   const bool has_zeros = a.zeros != nullptr || a.zero != kOffset;
   u32 sums[kBands][2 * kStrips][4] = {};
   u32 row_sums[kBands][4] = {};
+  Words weights[kSteps][kStrips];
+  const auto load_weights_from = [&](u32 first) {
+    IW_EACH(s, kSteps) IW_EACH(j, kStrips) {
+      weights[s][j] = words_if(first < tile.steps, static_cast<const Words*>(a.weights) + tile.lane_at(j, first + s));
+    }
+  };
+  load_weights_from(tile.split * kSteps);
+  tile.load_columns();
 
   await_inputs();
+  tile.load_input_scale();
 #pragma unroll 1
-  for (u32 first = tile.split * kSteps; first < tile.steps; first += a.splits.value * kSteps) {
+  for (u32 first = tile.split * kSteps; first < tile.steps; load_weights_from(first += a.splits.value * kSteps)) {
     Words inputs[kSteps / 2][2 * kBands];
-    Words weights[kSteps][kStrips];
-    IW_EACH(s, kSteps) {
-      const u32 along = (first + s) * kStepDepth + threadIdx.x % 4 * 16;
-      if (s % 2 == 0) IW_EACH(r, 2 * kBands) inputs[s / 2][r] = words_if(along < a.depth, rows[r] + along);
-      IW_EACH(j, kStrips)
-      weights[s][j] = words_if(true, static_cast<const Words*>(a.weights) + tile.lane_at(j, first + s));
+    IW_EACH(s, kSteps / 2) IW_EACH(r, 2 * kBands) {
+      const u32 along = (first + 2 * s) * kStepDepth + threadIdx.x % 4 * 16;
+      inputs[s][r] = words_if(along < a.depth, rows[r] + along);
     }
     IW_EACH(s, kSteps) IW_EACH(band, kBands) {
       const u32* const upper = inputs[s / 2][2 * band].of + s % 2 * 2;

@@ -3,6 +3,7 @@
 // Rows of floats or halves by weights of 4 or 8 bits, which are dequantised in registers.
 
 #include "kernels/common/fragments.cuh"
+#include "kernels/gemm/arguments.hpp"
 #include "kernels/quantised/tile.cuh"
 
 namespace iw::kernels {
@@ -85,16 +86,21 @@ IW_DEVICE void product_with_levels(const QuantisedArguments& a) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
   if constexpr (kMath == Math::kTf32) return;
 #endif
-  const Tile<float, kBands * 16, kStrips * kStripColumns> tile(a);
+  Tile<float, kBands * 16, kStrips * kStripColumns> tile(a);
   const T* rows[2 * kBands];
   IW_EACH(r, 2 * kBands) rows[r] = tile.template input_row<T>(r * 8 + threadIdx.x % 32 / 4);
   float sums[kBands][2 * kStrips][4] = {};
+  StripStep<T> strips[kSteps][kStrips];
+  const auto load_weights_from = [&](u32 first) {
+    if (first < tile.steps) IW_EACH(s, kSteps) IW_EACH(j, kStrips) strips[s][j].load(a, tile, j, first + s);
+  };
+  load_weights_from(tile.split * kSteps);
+  tile.load_columns();
 
   await_inputs();
+  tile.load_input_scale();
 #pragma unroll 1
-  for (u32 first = tile.split * kSteps; first < tile.steps; first += a.splits.value * kSteps) {
-    StripStep<T> strips[kSteps][kStrips];
-    IW_EACH(s, kSteps) IW_EACH(j, kStrips) strips[s][j].load(a, tile, j, first + s);
+  for (u32 first = tile.split * kSteps; first < tile.steps; load_weights_from(first += a.splits.value * kSteps)) {
     IW_EACH(s, kSteps) {
       Eight<T> inputs[2 * kBands];
       IW_EACH(r, 2 * kBands) inputs[r].load(rows[r], (first + s) * kStepDepth + threadIdx.x % 4 * 8, a.depth);
@@ -116,14 +122,20 @@ IW_DEVICE void product_with_levels(const QuantisedArguments& a) {
 
 /// In exact fp32, for the few rows of a decoder, and for any number where there is no TF32.
 IW_DEVICE void plain_product_with_levels(const QuantisedArguments& a) {
-  const Tile<float, kPlainTileRows, kStripColumns> tile(a);
+  Tile<float, kPlainTileRows, kStripColumns> tile(a);
   float sums[kPlainTileRows][2] = {};
+  StripStep<float> strip[kMostBatchSteps];
+  const auto load_weights_from = [&](u32 first) {
+    if (first < tile.steps) IW_EACH(s, kMostBatchSteps) strip[s].load(a, tile, 0, first + s);
+  };
+  load_weights_from(tile.split * kMostBatchSteps);
+  tile.load_columns();
 
   await_inputs();
+  tile.load_input_scale();
 #pragma unroll 1
-  for (u32 first = tile.split * kMostBatchSteps; first < tile.steps; first += a.splits.value * kMostBatchSteps) {
-    StripStep<float> strip[kMostBatchSteps];
-    IW_EACH(s, kMostBatchSteps) strip[s].load(a, tile, 0, first + s);
+  for (u32 first = tile.split * kMostBatchSteps; first < tile.steps;
+       load_weights_from(first += a.splits.value * kMostBatchSteps)) {
     IW_EACH(s, kMostBatchSteps) {
       const Eight<float> weights[2] = {strip[s].weights(a, 0), strip[s].weights(a, 1)};
       IW_EACH(r, kPlainTileRows) {
@@ -142,6 +154,33 @@ IW_DEVICE void plain_product_with_levels(const QuantisedArguments& a) {
     if (threadIdx.x % 4 == 0) tile.staged(r, side * 8 + threadIdx.x % 32 / 4) = sums[r][side];
   }
   tile.finish_staged(0);
+}
+
+/// Writes the weights as `PackArguments` lays them out. A warp takes one step of one strip.
+template <typename T>
+IW_DEVICE void unpack_for_tiles(const UnpackArguments& u) {
+  const QuantisedArguments& a = u.product;
+  const Tile<float, 1, kStripColumns> tile(a);  // its row is the step
+  StripStep<T> strip;
+  const bool works = tile.row < a.steps && tile.column < u.packed_columns;
+  if (works) strip.load(a, tile, 0, tile.row);
+  await_inputs();
+  if (!works) return;
+  const u32 along = tile.row * kStepDepth + threadIdx.x % 4 * 8;
+  IW_EACH(side, 2) {
+    Eight<T> weights = strip.weights(a, side);
+    round_for_tensor_cores(weights);
+    const u32 column = tile.column + side * 8 + threadIdx.x % 32 / 4;
+    const u32 row = packed_row(column);
+    IW_EACH(c, kChunksOfEight<T>) {
+      const u32 chunk = along * sizeof(T) / kChunkBytes + c;
+      if (chunk >= u.packed_steps * kStepChunks) break;
+      const bool exists = along < a.depth && column < a.columns;
+      const std::size_t line = std::size_t{chunk / kStepChunks} * u.packed_columns + row;
+      static_cast<Words*>(u.packed)[line * kStepChunks + (chunk % kStepChunks ^ row % 8)] =
+          exists ? weights.chunks[c] : Words{};
+    }
+  }
 }
 
 }  // namespace iw::kernels

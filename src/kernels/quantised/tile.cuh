@@ -47,6 +47,20 @@ class Tile {
     return std::size_t{(column / kStripColumns + strip) * a_.steps + step} * 32 + threadIdx.x % 32;
   }
 
+  /// What the results need beside their sums, early enough to have arrived. The first are weights.
+  IW_DEVICE void load_columns() {
+    IW_EACH(i, 4) {
+      const u32 at = clamped_column(own_column() + i);
+      if constexpr (kOfIntegers) columns_.sums[i] = a_.column_sums[at];
+      columns_.scales[i] = a_.column_scales != nullptr ? a_.column_scales[at] : 1;
+      columns_.biases[i] = a_.bias != nullptr ? a_.bias[at] : 0;
+    }
+  }
+  IW_DEVICE void load_input_scale() {
+    input_scale_ = a_.input_scale != nullptr ? *a_.input_scale : 1;
+    if constexpr (kOfIntegers) input_zero_ = *a_.input_zero;
+  }
+
   IW_DEVICE Sum& staged(u32 within_row, u32 within_column) const {
     return stage(threadIdx.x / 32, within_row)[within_column];
   }
@@ -66,12 +80,10 @@ class Tile {
 
   /// Every thread of the block calls it.
   IW_DEVICE void finish_staged(u32 first_row) const {
-    constexpr int kLanes = kColumns / 4;
     constexpr int kBatch = kColumns > kStripColumns ? 2 : 1;
     const u32 member = split * 32 + threadIdx.x % 32;
-    const u32 within = member % kLanes * 4;
+    const u32 within = own_column();
     const u32 leap = a_.splits.value * 32 / kLanes;
-    const Columns columns = columns_at(within);
     __syncthreads();
 #pragma unroll 1
     for (u32 next = member / kLanes; next < kPassRows; next += kBatch * leap) {
@@ -81,7 +93,7 @@ class Tile {
         const u32 own = next + i * leap;
         const u32 place = row + first_row + own;
         const bool valid = own < kPassRows && place < a_.rows;
-        values[i] = result(min(own, kPassRows - 1U), within, columns, valid, place);
+        values[i] = result(min(own, kPassRows - 1U), within, valid, place);
         u32 image = place;
         const u32 x = peel(image, a_.width);
         const u32 y = peel(image, a_.height);
@@ -99,30 +111,23 @@ class Tile {
 
  private:
   struct Columns {
-    Sum start[4];
-    float scale[4];
-    float bias[4];
+    Sum sums[4];
+    float scales[4];
+    float biases[4];
   };
+
+  static constexpr int kLanes = kColumns / 4;
+
+  /// The first of the four whose results this thread makes.
+  static IW_DEVICE u32 own_column() { return threadIdx.x % kLanes * 4; }
 
   static IW_DEVICE Sum* stage(u32 warp, u32 within_row) {
     return reinterpret_cast<Sum*>(shared_bytes()) + (warp * kPassRows + within_row) * (kColumns + kTileSkew);
   }
 
-  IW_DEVICE Columns columns_at(u32 within) const {
-    Columns columns{};
-    const float input_scale = a_.input_scale != nullptr ? *a_.input_scale : 1;
-    IW_EACH(i, 4) {
-      const u32 at = clamped_column(within + i);
-      if constexpr (kOfIntegers) columns.start[i] = 0 - *a_.input_zero * a_.column_sums[at];
-      columns.scale[i] = input_scale * (a_.column_scales != nullptr ? a_.column_scales[at] : 1);
-      columns.bias[i] = a_.bias != nullptr ? a_.bias[at] : 0;
-    }
-    return columns;
-  }
-
-  IW_DEVICE float4 result(u32 within_row, u32 within, const Columns& columns, bool valid, u32 place) const {
+  IW_DEVICE float4 result(u32 within_row, u32 within, bool valid, u32 place) const {
     Sum sums[4];
-    IW_EACH(i, 4) sums[i] = columns.start[i];
+    IW_EACH(i, 4) sums[i] = kOfIntegers ? 0 - input_zero_ * columns_.sums[i] : 0;
 #pragma unroll 1
     for (u32 share = 0; share < a_.splits.value; ++share) {
       const Words part = words_if(true, stage(threadIdx.x / 32 - split + share, within_row) + within);
@@ -137,12 +142,15 @@ class Tile {
       } else {
         v[i] = sums[i];
       }
-      v[i] = __fmul_rn(v[i], columns.scale[i]) + columns.bias[i];
+      v[i] = __fmul_rn(v[i], input_scale_ * columns_.scales[i]) + columns_.biases[i];
     }
     return make_float4(v[0], v[1], v[2], v[3]);
   }
 
   const QuantisedArguments& a_;
+  Columns columns_{};
+  float input_scale_ = 1;
+  u32 input_zero_ = 0;
 };
 
 }  // namespace iw::kernels

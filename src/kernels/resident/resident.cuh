@@ -54,12 +54,13 @@ struct alignas(16) ChunkOffsets {
 template <typename T, Math kMath, int kColumns>
 IW_DEVICE void resident_gemm(const GemmArguments& a) {
   if constexpr (!kIsChosenHere<kMath>) return;
+  using Part = PartOf<kMath, kColumns>;
   constexpr u32 kStageBytes = kColumns * kStepBytes;
   constexpr u32 kAbsent = 1U << 30U;  // a chunk past the sum reads the zeros, which lie after the patches
   u32 slot = blockIdx.x;
   u32 group = peel(slot, a.tiles);
   const u32 first_column = peel(group, a.group_tiles) * kColumns;
-  const u32 own_column = first_column + threadIdx.x % 4 * 4;
+  const u32 own_column = first_column + Part::first_column() + threadIdx.x % 4 * 4;
   const Team team = Team::of(kTeamThreads);
 
   const Shared weights = same_in_warp(shared_start());
@@ -89,9 +90,11 @@ IW_DEVICE void resident_gemm(const GemmArguments& a) {
     const u32 last = a.patch.pixels * a.patch.pixel_chunks.value - 1;
     shared_at<Transfer>(transfers)[i] = Transfer::of(a, min(i, last), a.pitch * sizeof(T));
   }
-  const u32 window = pinned(Rectangle::pixel_of(a, team.thread / 32 * 16 + fragment_row()) * a.patch.pitch);
+  u32 windows[Part::kBands];
+  IW_EACH(i, Part::kBands)
+  windows[i] = pinned(Rectangle::pixel_of(a, Part::first_row(team.thread) + 16 * i + fragment_row()) * a.patch.pitch);
   const Shared own_table = pinned(table + threadIdx.x % 32 / 16 * 16);
-  const u32 own_row = pinned(team.thread / 32 * 16 + team.thread % 32 / 4);
+  const u32 own_row = pinned(Part::first_row(team.thread) + team.thread % 32 / 4);
   __syncthreads();
 
   const u32 hop = a.slots * a.teams;
@@ -100,7 +103,7 @@ IW_DEVICE void resident_gemm(const GemmArguments& a) {
     if (index < a.row_tiles) {
       const Rectangle tile(a, index);
       load_patch<T>(a, tile, group, patch, transfers, team.thread);
-      prefetch_rows<T, kColumns>(a, tile, own_row, group, own_column);
+      prefetch_rows<T, Part>(a, tile, own_row, group, own_column);
     }
     commit_copies();
   };
@@ -114,8 +117,9 @@ IW_DEVICE void resident_gemm(const GemmArguments& a) {
   RingPlace stage;
 #pragma unroll 1
   for (u32 index = first; index < a.row_tiles; index += hop) {
-    float sums[kColumns / 2];
-    IW_EACH(i, kColumns / 16) start_sums(sums, i, shared_at<float4>(biases)[4 * i + threadIdx.x % 4]);
+    typename Part::Sums sums;
+    IW_EACH(i, Part::kWidth / 16)
+    start_sums(sums, i, shared_at<float4>(biases)[(own_column - first_column) / 4 + 4 * i]);
     const Shared patch = patches + stage.offset;
     stage.advance(a.row_stage_bytes, a.team_bytes);
     ChunkOffsets offsets = *shared_at<const ChunkOffsets>(own_table);
@@ -124,18 +128,19 @@ IW_DEVICE void resident_gemm(const GemmArguments& a) {
     u32 step = 0;
 #pragma unroll 1
     do {
-      Fragments rows;
-      IW_EACH(k, 4) rows.at[k] = min(patch + window + offsets.each[k], zeros);
+      Fragments rows[Part::kBands];
+      IW_EACH(i, Part::kBands) IW_EACH(k, 4) rows[i].at[k] = min(patch + windows[i] + offsets.each[k], zeros);
       offsets = shared_at<const ChunkOffsets>(own_table)[2 * step + 2];  // the last reads into the transfers
-      multiply<T, kMath, kColumns>(sums, rows, weights + step * kStageBytes, [] {});
+      multiply<T, kMath, Part>(sums, rows, weights + step * kStageBytes, [] {});
     } while (++step < a.steps);
     settle<kMath>(sums);
     team.synchronise();
     load(index + a.stages * hop, patch);
-    TileRows<kColumns> results(sums);
+    TileRows<Part> results(sums);
     const Rectangle tile(a, index);
-    results.for_each_row(
-        2, [&](u32 below) { finish_row<T>(a, results.values, tile, own_row + below, group, own_column); });
+    results.for_each_row(2 * Part::kBands, [&](auto& values, u32 below) {
+      finish_row<T>(a, values, tile, own_row + below, group, own_column);
+    });
   }
 }
 

@@ -9,6 +9,6 @@ constexpr int kMostSkinnyWarps = 16;
 
 }  // namespace iw::kernels
 
-#define IW_SKINNY_KERNELS(X)                                                                  \
+#define IW_SKINNY_KERNELS(X)                                                                 \
   X(skinny_f16, GemmArguments, 32 * kMostSkinnyWarps, 1, (skinny_gemm<__half, Math::kHalf>)) \
   X(skinny_tf32, GemmArguments, 32 * kMostSkinnyWarps, 1, (skinny_gemm<float, Math::kTf32>))

@@ -20,8 +20,12 @@ IW_DEVICE void skinny_gemm(const GemmArguments& a) {
   const auto* const inputs = reinterpret_cast<const char*>(origin_of<T>(a, own, 0));
 
   // A sum does not care for the order of its terms, so each of four lanes takes whole chunks of both operands.
-  const auto chunk_at = [&](u32 step, int i) { return (step + i / 2 * warps) * kStepChunks + i % 2 * 4 + threadIdx.x % 4; };
-  const auto load_if = [](bool present, const char* at) { return present ? *reinterpret_cast<const uint4*>(at) : uint4{}; };
+  const auto chunk_at = [&](u32 step, int i) {
+    return (step + i / 2 * warps) * kStepChunks + i % 2 * 4 + threadIdx.x % 4;
+  };
+  const auto load_if = [](bool present, const char* at) {
+    return present ? *reinterpret_cast<const uint4*>(at) : uint4{};
+  };
   uint4 weights[kChunks];
   const auto load_weights_from = [&](u32 step) {
     IW_EACH(i, kChunks) {

@@ -1,6 +1,7 @@
 """Programs that use other people's packages, and know nothing of indwell: `programs.py NAME FOLDER RESULT`.
 
-Each takes its models from FOLDER, and writes arrays to the .npz file RESULT.
+Each takes its models from FOLDER, and writes arrays to the .npz file RESULT. With PROGRAMS_ON_GPU set, it asks its
+package for CUDA.
 """
 
 import os
@@ -12,12 +13,14 @@ import numpy as np
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 SENTENCES = ["The harbour freezes early in January.", "A sailor repairs the wooden bridge, and counts its planks."]
 PAGES = Path(os.environ["INDWELL_BUILD"], "test-models", "pages")
+ON_GPU = "PROGRAMS_ON_GPU" in os.environ
+PROVIDER = "CUDAExecutionProvider" if ON_GPU else "CPUExecutionProvider"
 
 
 def rapidocr(folder):
     from rapidocr import RapidOCR
 
-    reader = RapidOCR()
+    reader = RapidOCR(params={"EngineConfig.onnxruntime.use_cuda": ON_GPU})
     pages = [reader(PAGES / name) for name in ("page-00.png", "page-03.png")]
     return {
         "lines": [line for page in pages for line in page.txts],
@@ -32,14 +35,14 @@ def fastembed(folder):
 
     name = "Xenova/all-MiniLM-L6-v2"
     TextEmbedding.add_custom_model(name, PoolingType.MEAN, normalization=True, sources=ModelSource(hf=name), dim=384)
-    model = TextEmbedding(name, specific_model_path=str(folder / "minilm"))
+    model = TextEmbedding(name, specific_model_path=str(folder / "minilm"), providers=[PROVIDER])
     return {"vectors": list(model.embed([*SENTENCES, "The port is frozen in winter."]))}
 
 
 def speak(folder, **noise):
     from piper import PiperVoice, SynthesisConfig
 
-    voice = PiperVoice.load(folder / "piper" / PIPER_VOICE)
+    voice = PiperVoice.load(folder / "piper" / PIPER_VOICE, use_cuda=ON_GPU)
     chunks = list(voice.synthesize(" ".join(SENTENCES), SynthesisConfig(**noise)))
     return [chunk.audio_float_array for chunk in chunks], voice.config.sample_rate
 
@@ -79,19 +82,21 @@ def optimum(folder):
     from optimum.onnxruntime import ORTModelForCausalLM, ORTModelForFeatureExtraction
     from transformers import AutoTokenizer
 
-    prompt = torch.tensor([[5, 9, 2, 40], [7, 7, 31, 12]])
-    tokens = AutoTokenizer.from_pretrained(folder / "minilm")(SENTENCES, padding=True, return_tensors="pt")
+    device = "cuda" if ON_GPU else "cpu"
+    prompt = torch.tensor([[5, 9, 2, 40], [7, 7, 31, 12]], device=device)
+    tokens = AutoTokenizer.from_pretrained(folder / "minilm")(SENTENCES, padding=True, return_tensors="pt").to(device)
     results = {}
     for mode, bound in (("bound", True), ("plain", False)):
-        decoder = ORTModelForCausalLM.from_pretrained(folder / "gpt2", use_cache=True, use_io_binding=bound)
+        loading = {"use_io_binding": bound, "provider": PROVIDER}
+        decoder = ORTModelForCausalLM.from_pretrained(folder / "gpt2", use_cache=True, **loading)
         assert (decoder.use_io_binding, decoder.can_use_cache) == (bound, True)
         options = {"attention_mask": torch.ones_like(prompt), "max_new_tokens": 12, "pad_token_id": 0}
         greedy = decoder.generate(prompt, **options, return_dict_in_generate=True, output_logits=True)
         results[f"tokens_{mode}"], results[f"logits_{mode}"] = greedy.sequences, torch.stack(greedy.logits)
         results[f"beams_{mode}"] = decoder.generate(prompt, **options, num_beams=3)
-        encoder = ORTModelForFeatureExtraction.from_pretrained(folder / "minilm", use_io_binding=bound)
+        encoder = ORTModelForFeatureExtraction.from_pretrained(folder / "minilm", **loading)
         results[f"states_{mode}"] = encoder(**tokens).last_hidden_state
-    return {name: tensor.numpy() for name, tensor in results.items()}
+    return {name: tensor.cpu().numpy() for name, tensor in results.items()}
 
 
 def extensions(folder):

@@ -92,9 +92,8 @@ def test_a_token_copies_nothing():
 
 
 def test_heads_read_the_keys_that_they_share_where_they_lie():
-    layers = on_engine(decoder(), True).describe()["fusion"]["layers"]
-    assert [layer["kind"] for layer in layers].count("attention") == 1
-    assert len(layers) <= 9
+    kinds = [layer["kind"] for layer in on_engine(decoder(), True).describe()["fusion"]["layers"]]
+    assert (kinds.count("attention"), kinds.count("layout")) == (1, 4)  # the old and the new part of each cache
 
 
 @pytest.mark.parametrize("options", [{}, {"graphs": "off"}, {"precision": "fp16"}], ids=str)
@@ -128,7 +127,7 @@ def test_a_search_with_beams(options):
             case "trim":
                 talk.session.device.trim()
             case "warm":
-                talk.session.warm_up(talk.feeds(1), state=talk.state)
+                talk.session.warm_up({}, values=talk.feeds(1), state=talk.state)
         talk.assert_same_cache()
     assert options.get("graphs") != "off" or talk.session.stats()["captures"] == 0
 

@@ -124,6 +124,23 @@ def residual_block(g):
     return g.op("Relu", g.op("Add", "x", g.normalise(g.same(inner, 8))))
 
 
+def padded_block(g, mode, *fill):
+    """Each padding's input is written inside it, and the residual is read from there."""
+
+    def padded(x):
+        return g.conv(g.op("Pad", x, g.integers([0, 0, 1, 2, 0, 0, 1, 0]), *fill, mode=mode), 6, (3, 3))
+
+    first = g.op("Relu", g.same("x", 6))
+    inner = g.op("InstanceNormalization", padded(first), g.weights(6), g.weights(6))
+    return g.op("Add", first, padded(inner))
+
+
+for real in (np.float32, np.float16):
+    for padding in (["reflect"], ["edge"], ["wrap"], ["constant", 1.5]):
+        label, steps = f"{padding[0]}_padding_{np.dtype(real)}", 9 if padding[1:] else 7
+        pattern(steps, name=label, real=real, sizes=[(2, 6, 10), (1, 3, 3)])(lambda g, p=padding: padded_block(g, *p))
+
+
 @pattern(4, edit=fix_shape)
 def fixed_shape(g):
     y = g.op("Abs", g.same("x", 5, stride=2))
