@@ -327,6 +327,25 @@ def test_a_pattern_agrees_with_onnxruntime_in_few_steps(name):
     assert steps is None or 0 < len(layers) <= steps, [(layer["kind"], layer["operators"]) for layer in layers]
 
 
+def test_a_mask_that_a_graph_makes_beside_the_projections_is_ready_and_whole():
+    g = Graph()
+    x, order = g.input("x", [2, 2, "n", 32]), g.input("order", ["n"], np.int64)
+    mask = g.input("mask", [2, 1, 1, "n"])
+    for _ in range(12):
+        mask = g.op("Gather", g.op("Sin", g.op("Mul", mask, 3)), order, axis=3)
+    hidden = g.op("MatMul", g.op("Relu", g.op("MatMul", x, g.weights((32, 32), 32))), g.weights((32, 32), 32))
+    mask = g.op("Add", mask, g.op("Transpose", g.slice(hidden, 3, 0, 1), perm=[0, 1, 3, 2]))
+    scores = g.op("Add", g.op("MatMul", hidden, g.op("Transpose", x, perm=[0, 1, 3, 2])), mask)
+    model = g.model(g.op("MatMul", g.op("Softmax", scores), x))
+    replayed, plain = (on_engine(model, True, graphs=graphs) for graphs in ("required", "off"))
+    for _ in range(6):
+        feeds = {"x": g.random.normal(size=(2, 2, 40, 32)), "mask": g.random.normal(size=(2, 1, 1, 40))}
+        feeds = {name: each.astype(np.float32) for name, each in feeds.items()} | {"order": g.random.permutation(40)}
+        made = replayed.run(feeds)
+        assert_agrees(made, plain.run(feeds).values(), 0)
+    assert made.report.path != "plain"
+
+
 def test_external_weights_are_not_needed_after_loading(tmp_path):
     model, (x, *_) = PATTERNS["long_sums"][0]()
     expected = on_stock(model).run(None, {"x": x})

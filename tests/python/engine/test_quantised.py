@@ -92,6 +92,21 @@ def test_dynamic_quantisation_is_exact(shape, centre, spread):
     compare(g.model((y, np.uint8), scale, (zero, np.uint8)), feeds)
 
 
+@pytest.mark.parametrize("shape", [(1, 8), (7, 33), (130, 301), (3, 9000)])
+def test_the_range_of_a_norms_result_is_that_of_its_rows(shape):
+    g = Graph()
+    normal = g.op("LayerNormalization", g.input("x", ["n", shape[1]]), g.weights(shape[1]), g.weights(shape[1]))
+    y, scale, zero = g.several(3, "DynamicQuantizeLinear", normal)
+    session = on_engine(g.model(normal, (y, np.uint8), scale, (zero, np.uint8)))
+    hidden = on_engine(g.model((y, np.uint8), scale, (zero, np.uint8)))
+    alone = Graph()
+    y, scale, zero = alone.several(3, "DynamicQuantizeLinear", alone.input("x", shape))
+    feeds = {"x": g.random.normal(size=shape).astype(np.float32)}
+    normal, *_ = session.run(feeds).values()
+    expected = on_stock(alone.model((y, np.uint8), scale, (zero, np.uint8))).run(None, {"x": normal})
+    assert_agrees(hidden.run(feeds), expected, 0)
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_products_of_integers_are_exact(seed):
     g = Graph(seed=seed)
@@ -260,7 +275,7 @@ def test_weights_of_few_bits_agree_with_onnxruntime(real, tf32, depth, columns, 
     g = Graph(real)
     model = g.model(g.op("Relu", matmul_bits(g, g.input("x", [1, "n", depth]), depth, columns, bits, block, zeros)))
     session, stock = on_engine(model, tf32), on_stock(model)
-    for rows in (1, 3, 37):
+    for rows in (1, 3, 37, 390):  # so many that the weights are unpacked first
         feeds = {"x": g.random.normal(size=(1, rows, depth)).astype(real)}
         assert_agrees(session.run(feeds), stock.run(None, feeds), 2e-3 if tf32 else 1e-5, f"with {rows} rows")
     assert kinds(session)[-1] == "product with quantised weights" or columns % 16 != 0
