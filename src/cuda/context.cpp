@@ -14,6 +14,7 @@ namespace {
 // Events that wait for reuse. More than this are left over from a burst.
 constexpr std::size_t kMostSpareEvents = 256;
 constexpr std::uint32_t kGeForceSharedBytes = 99 << 10;
+constexpr std::uint32_t kLeastSharedBytes = 48 << 10;
 
 CUdevice device_at(int index) {
   if (const int count = device_count(); index < 0 || index >= count) {
@@ -141,9 +142,10 @@ Context::Context(CUctx_st* native, int index, bool primary) : native_(native), i
   capabilities_.shared_memory =
       static_cast<std::uint32_t>(attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR));
   capabilities_.virtual_memory = attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0;
-  if (platform::environment("INDWELL_PORTABLE") == "1") {
+  if (const auto portable = platform::environment("INDWELL_PORTABLE"); portable == "1" || portable == "48") {
     capabilities_.forced_portable = capabilities_.has_wgmma();
-    capabilities_.shared_memory_cap = std::min(capabilities_.shared_memory_cap, kGeForceSharedBytes);
+    capabilities_.shared_memory_cap =
+        std::min(capabilities_.shared_memory_cap, portable == "48" ? kLeastSharedBytes : kGeForceSharedBytes);
   }
 
   // A context that shares a graphics queue has less shared memory, and no virtual memory calls.

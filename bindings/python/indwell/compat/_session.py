@@ -28,6 +28,8 @@ from indwell.compat._providers import CPU, CUDA, Placement, Provider, Requests, 
 from indwell.compat._value import ElementType, OrtValue, OrtValueVector
 
 _SHRINK = "memory.enable_memory_arena_shrinkage"
+# Some packages shrink after every run, and on a GPU the run after a trim takes tens of milliseconds more.
+_WORTH_SHRINKING = 64 << 20
 _DO_NOT_WAIT = "disable_synchronize_execution_providers"
 # Each holds the model's weights again.
 _MOST_VARIANTS = 4
@@ -328,8 +330,13 @@ class InferenceSession:
 
     def _shrink(self, config: Mapping[str, str]) -> None:
         device = self.session.device
-        if ("gpu" if device.is_gpu else "cpu") in config.get(_SHRINK, ""):
-            device.trim()
+        if ("gpu" if device.is_gpu else "cpu") not in config.get(_SHRINK, ""):
+            return
+        if device.is_gpu:
+            held = device.stats()["by_purpose"]
+            if held["scratch"] + held["buffers"] < _WORTH_SHRINKING:
+                return
+        device.trim()
 
     def _names(self, output_names: Sequence[str] | None) -> list[str]:
         if isinstance(output_names, str):
