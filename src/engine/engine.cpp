@@ -37,21 +37,23 @@ void Engine::execute(Choice choice, const Run& run, Ran& ran, const std::functio
   for (execution.bind(); execution.next_stage();) submit(execution);
 }
 
-std::vector<CacheGrowth> Engine::growths(std::span<const Feed> feeds) {
-  // A run on halves that is not replayed makes a graph to redo it, which costs more than copying a cache.
-  return half_ ? std::vector<CacheGrowth>() : model_->growths(feeds);
-}
-
 Ran Engine::run(const Run& run) {
   Ran ran;
   Choice wide = model_->program_for(run.feeds);
-  if (auto narrow = half_ ? half_->choose(wide, run, ran) : std::nullopt) {
+  auto narrow = half_ ? half_->choose(wide, run, ran) : std::nullopt;
+  // A redo has a step of its own after each.
+  const std::size_t nodes = wide.program->steps.size() * (narrow ? 3 : 1);
+  RollingGraph* const graph =
+      run.rolling_graph && cache_watch_.goes_on(wide, run.feeds) ? run.rolling_graph(nodes) : nullptr;
+  ran.rolled = graph != nullptr;
+  if (narrow && graph != nullptr) {
+    ran.program = narrow->program;
+    half_->roll(*graph, std::move(*narrow), std::move(wide), run, draw_);
+  } else if (narrow) {
     half_->run(std::move(*narrow), std::move(wide), run, draw_, ran);
   } else {
     execute(std::move(wide), run, ran, [&](Execution& execution) {
-      const bool rolls = run.rolling_graph && cache_watch_.goes_on(execution);
-      if (RollingGraph* const graph = rolls ? run.rolling_graph(execution.steps().size()) : nullptr) {
-        ran.rolled = true;
+      if (graph != nullptr) {
         graph->launch(execution, launcher_);
         // Without room, the cache has other addresses each time.
         if (any_has_room(run.feeds)) graph->anticipate(execution, launcher_, model_->examples_of(run.feeds));

@@ -43,7 +43,7 @@ class Engine {
   [[nodiscard]] HalfPrecision* half_precision() const noexcept { return half_.get(); }
 
   /// Those that a run on these inputs can make in place, if it is given room.
-  std::vector<CacheGrowth> growths(std::span<const Feed> feeds);
+  std::vector<CacheGrowth> growths(std::span<const Feed> feeds) { return model_->growths(feeds); }
   /// Plans, and launches each kernel.
   Ran run(const Run& run);
   /// Plans, and makes a graph of the kernels, for a program with no obstacle.

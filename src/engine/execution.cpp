@@ -82,10 +82,6 @@ bool Execution::next_stage() {
   return true;
 }
 
-void Execution::lay_out_in(Arena& arena) {
-  Planner(*program(), choice_.sizes, limits_, bindings, arena).lay_out(steps_, stage_);
-}
-
 void Execution::plan(Plan& into, const std::function<void(const Step&)>& after) {
   planner.lay_out(steps_, stage_);
   into.launches.clear();

@@ -49,7 +49,6 @@ class Execution {
   ~Execution() = default;
 
   [[nodiscard]] const std::shared_ptr<const Program>& program() const noexcept { return choice_.program; }
-  i64 size(Dim dim) { return choice_.sizes(dim); }
   [[nodiscard]] bool is_last_stage() const noexcept { return stage_ + 1 == program()->stages; }
   /// Those of this stage that the fetches need.
   [[nodiscard]] std::span<const Step* const> steps() const noexcept { return steps_; }
@@ -61,8 +60,6 @@ class Execution {
   bool next_stage();
   /// Once the only stage is queued: plans from now on are for these sizes.
   void suppose(ir::Evaluation sizes) noexcept { choice_.sizes = std::move(sizes); }
-  /// Lays the stage out in that arena, ahead of `plan`.
-  void lay_out_in(Arena& arena);
   /// `after` may add launches of its own behind each step's.
   void plan(Plan& into, const std::function<void(const Step&)>& after = {});
 

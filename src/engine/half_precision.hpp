@@ -23,6 +23,8 @@ class HalfPrecision {
   /// The twin of `wide` on halves, with its weights loaded. Nothing if the run is to be in fp32.
   std::optional<Choice> choose(const Choice& wide, const Run& run, Ran& ran);
   void run(Choice narrow, Choice wide, const Run& run, Draw draw, Ran& ran);
+  /// The same, for a run of a decoder.
+  void roll(RollingGraph& graph, Choice narrow, Choice wide, const Run& run, Draw draw);
   Recording record(Choice narrow, Choice wide, const Run& run, Draw draw);
   /// Runs the fp32 program, and waits. Call it after `choose`.
   std::vector<Peak> find_peaks(Choice wide, const Run& run, Draw draw);
@@ -51,8 +53,13 @@ class HalfPrecision {
 
   /// Plans the narrow program's only stage, gives the plan to `submit`, and makes the graph that must follow it.
   Recording with_sequel(Choice narrow, Choice wide, const Run& run, Draw draw, const std::function<void()>& submit);
-  /// Lays a stage out in `room` bytes of the run's arena, and what does not fit there in pinned memory.
-  std::shared_ptr<Loan> spill(Execution& wide, u64 room);
+  /// Each takes an execution up to its only stage.
+  void start_narrow(Execution& narrow);
+  void start_wide(Execution& wide);
+  /// What is appended to it runs only after an overflow.
+  std::unique_ptr<cuda::KernelChain> chain_for_redo(Execution& narrow);
+  /// Places the layout in `room`, and what does not fit there in pinned memory.
+  std::shared_ptr<Loan> spill(Execution& wide, const Layout& layout, std::span<std::byte> room);
   void run_and_wait(Choice narrow, Choice wide, const Run& run, Draw draw);
 
   const Model& model_;
@@ -75,6 +82,7 @@ class HalfPrecision {
   std::weak_ptr<Loan> spill_;
   std::shared_ptr<const cuda::ExecutableGraph> launched_;  // until the turn ends
   Plan plan_;
+  Tilings tilings_;
 };
 
 }  // namespace iw::engine

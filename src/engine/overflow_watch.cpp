@@ -41,14 +41,16 @@ Tensor whole_buffer(Execution& execution, int index) {
   return execution.planner.tensor({.buffer = index, .type = buffer.type, .dims = {buffer.count}, .strides = {1}});
 }
 
+void measure_results(Execution& execution, const Step& step, Plan& plan, u32* peaks) {
+  if (step.form == &kMapForm && step.formula.terms.size() == 1) return;  // a copy, which stands for its reader
+  u32* const peak = peaks + (&step - execution.program()->steps.data());
+  for (const Access& y : step.outputs) measure(execution, plan, execution.planner.tensor(y), peak, nullptr);
+}
+
 }  // namespace
 
 void plan_with_peaks(Execution& execution, Plan& plan, u32* peaks) {
-  execution.plan(plan, [&](const Step& step) {
-    if (step.form == &kMapForm && step.formula.terms.size() == 1) return;  // a copy, which stands for its reader
-    u32* const peak = peaks + (&step - execution.program()->steps.data());
-    for (const Access& y : step.outputs) measure(execution, plan, execution.planner.tensor(y), peak, nullptr);
-  });
+  execution.plan(plan, [&](const Step& step) { measure_results(execution, step, plan, peaks); });
 }
 
 OverflowWatch::OverflowWatch(std::shared_ptr<const Program> narrow, std::shared_ptr<const Program> wide,
@@ -84,11 +86,18 @@ bool OverflowWatch::verdict() const {
 
 void OverflowWatch::plan_redo(Execution& wide, Plan& plan) const {
   plan_with_peaks(wide, plan, device_words() + first_step_peak());
-  if (!wide.is_last_stage()) return;
+  if (wide.is_last_stage()) end_redo(wide, plan);
+}
+
+void OverflowWatch::measure_step(Execution& wide, const Step& step, Plan& plan) const {
+  measure_results(wide, step, plan, device_words() + first_step_peak());
+}
+
+void OverflowWatch::end_redo(Execution& wide, Plan& plan) const {
   std::vector<bool> is_read(wide_->buffers.size());  // those that are not may lie on the host
   for (const Step& step : wide_->steps) step.for_each_read([&](const Access& x) { is_read[x.buffer] = true; });
   for (int input = 0; input < std::ssize(wide_->inputs); ++input) {
-    if (is_read[input])
+    if (is_read[input] && !wide_->inputs[input].room)  // the rest of a room holds anything
       measure(wide, plan, whole_buffer(wide, input), device_words() + first_input_peak() + input, nullptr);
   }
   for (const Fetch& fetch : wide.run.fetches)

@@ -43,6 +43,11 @@ class OverflowWatch {
   [[nodiscard]] bool verdict() const;
   /// Plans a stage of the redo, which measures each result, and at its end tells the host.
   void plan_redo(Execution& wide, Plan& plan) const;
+  /// Its parts: what follows each step, and what follows the last.
+  void measure_step(Execution& wide, const Step& step, Plan& plan) const;
+  void end_redo(Execution& wide, Plan& plan) const;
+  /// Where the latest run wants an index out of range reported.
+  [[nodiscard]] const u32* fault_word() const noexcept { return fault_word_; }
   [[nodiscard]] Findings findings() const;
 
  private:

@@ -116,10 +116,11 @@ bool Planner::fits(const Layout& layout) {
   return std::ranges::all_of(layout.blocks, [&](const Block& block) { return bytes_of(block.buffer) <= block.size; });
 }
 
-void Planner::place(const Layout& layout) {
+std::span<std::byte> Planner::place(const Layout& layout) {
   std::byte* const base = layout.size > 0 ? arena_.allocate(layout.size) : nullptr;
   for (const Block& block : layout.blocks)
     bindings_.addresses[block.buffer] = block.size > 0 ? base + block.offset : nullptr;
+  return {base, layout.size};
 }
 
 std::byte* Planner::workspace(u64 bytes, int which) {
@@ -162,14 +163,14 @@ void Planner::emit(const Step& step, Plan& plan) {
   }
 }
 
-void Planner::emit(const Step& step, Plan& plan, Premises& premises) {
+void Planner::note(Premises& premises, const std::function<void()>& work) {
   premises.sizes.clear();
   premises.addresses.clear();
   premises.workspaces.clear();
   premises.fault_word = bindings_.fault_word;
   premises_ = &premises;
   const ScopeExit restore([&] { premises_ = nullptr; });
-  emit(step, plan);
+  work();
 }
 
 bool Planner::still_hold(const Premises& premises) {

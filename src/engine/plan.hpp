@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <map>
 
 #include "cuda/launch.hpp"
@@ -127,10 +128,11 @@ class Planner {
   /// Of each buffer that the steps use and that has no address. With `slack`, sizes may grow a little and still fit.
   Layout arrange(std::span<const Step* const> steps, int stage, bool slack = false);
   [[nodiscard]] bool fits(const Layout& layout);
-  void place(const Layout& layout);
+  std::span<std::byte> place(const Layout& layout);
   void lay_out(std::span<const Step* const> steps, int stage) { place(arrange(steps, stage)); }
   void emit(const Step& step, Plan& plan);
-  void emit(const Step& step, Plan& plan, Premises& premises);
+  /// Of all that `work` plans.
+  void note(Premises& premises, const std::function<void()>& work);
   /// If so, the step would give the same launches again, and has its workspace.
   bool still_hold(const Premises& premises);
 

@@ -17,7 +17,6 @@ class Borrower final : public Arena {
   explicit Borrower(Arena& lender) noexcept : lender_(lender) {}
 
   std::byte* allocate(u64 size) override {
-    taken += size;
     return blocks_.emplace_back(lender_.allocate(size));
   }
   void release(std::byte* block) override {
@@ -28,75 +27,87 @@ class Borrower final : public Arena {
     while (!blocks_.empty()) release(blocks_.back());
   }
 
-  u64 taken = 0;
-
  private:
   Arena& lender_;
   std::vector<std::byte*> blocks_;
 };
 
-/// For a layout that is only read as offsets.
-class Ruler final : public Arena {
- public:
-  static constexpr std::uintptr_t kOrigin = kAlignment;
-
-  std::byte* allocate(u64 /*size*/) override { return reinterpret_cast<std::byte*>(kOrigin); }
-  void release(std::byte* /*block*/) override {}
-};
+}  // namespace
 
 /// What a redo's graph points at. The graph outlasts its launches.
 struct Sequel {
-  Sequel() = default;
+  Sequel(cuda::ContextPtr owner, std::shared_ptr<const LastUse> use, std::shared_ptr<const OverflowWatch> judge)
+      : context(std::move(owner)), last_use(std::move(use)), watch(std::move(judge)), fault_word(watch->fault_word()) {}
   Sequel(const Sequel&) = delete;
   Sequel& operator=(const Sequel&) = delete;
   ~Sequel() {
-    if (!graph) return;
+    if (!graph && !rolling) return;
     defer([fence = last_use->get()] { return precedes(fence, kNoStream); },
-          [owner = context, held = std::make_shared<decltype(graph)>(std::move(graph))] {
-            cuda::free_when_safe(owner, [held] { held->reset(); });
+          [owner = context, held = std::make_shared<std::pair<decltype(graph), decltype(rolling)>>(
+                                std::move(graph), std::move(rolling))] {
+            cuda::free_when_safe(owner, [held] { *held = {}; });
           });
   }
 
   cuda::ContextPtr context;
   std::shared_ptr<const LastUse> last_use;
   std::shared_ptr<const OverflowWatch> watch;
+  const u32* fault_word;
   std::shared_ptr<const Loan> spill;
   std::unique_ptr<cuda::ExecutableGraph> graph;
+  std::unique_ptr<RollingGraph> rolling;  // in its place
 };
 
-}  // namespace
-
-std::shared_ptr<Loan> HalfPrecision::spill(Execution& wide, u64 room) {
-  std::vector<std::byte*>& addresses = wide.bindings.addresses;
-  const std::vector<std::byte*> given = addresses;
-  Ruler ruler;
-  wide.lay_out_in(ruler);
-  struct Place {
-    std::size_t buffer;
-    u64 offset;
-    bool spills;
-  };
-  std::vector<Place> places;
-  u64 first_spilt = room;
-  u64 end = 0;
-  for (std::size_t buffer = 0; buffer < addresses.size(); ++buffer) {
-    if (addresses[buffer] == given[buffer]) continue;
-    const u64 offset = reinterpret_cast<std::uintptr_t>(addresses[buffer]) - Ruler::kOrigin;
-    const u64 top = offset + round_up(wide.planner.bytes_of(static_cast<int>(buffer)), kAlignment);
-    if (places.emplace_back(Place{buffer, offset, top > room}).spills) first_spilt = std::min(first_spilt, offset);
-    end = std::max(end, top);
+std::shared_ptr<Loan> HalfPrecision::spill(Execution& wide, const Layout& layout, std::span<std::byte> room) {
+  const auto spills = [&](const Layout::Block& block) { return block.offset + block.size > room.size(); };
+  u64 first_spilt = layout.size;
+  for (const Layout::Block& block : layout.blocks) {
+    if (spills(block)) first_spilt = std::min(first_spilt, block.offset);
   }
 
-  std::shared_ptr<Loan> loan = end > room ? spill_.lock() : nullptr;
-  if (const u64 size = end - first_spilt; end > room && (!loan || loan->size() < size)) {
+  const u64 size = layout.size - first_spilt;
+  std::shared_ptr<Loan> loan = size > 0 ? spill_.lock() : nullptr;
+  if (size > 0 && (!loan || loan->size() < size)) {
     // In steps of an eighth or more, since pinning is slow and shapes may keep growing.
     const u64 step = std::max<u64>(std::bit_floor(size) / 4, kAlignment);
     spill_ = loan = std::make_shared<Loan>(memory_.pinned, round_up(size, step), last_use_, wide.run.stream_id);
   }
-  std::byte* const on_device = room > 0 ? wide.run.arena.allocate(room) : nullptr;
-  for (const auto& [buffer, offset, spills] : places)
-    addresses[buffer] = spills ? loan->as<std::byte>() + (offset - first_spilt) : on_device + offset;
+  for (const Layout::Block& block : layout.blocks) {
+    if (block.size == 0) continue;
+    wide.bindings.addresses[block.buffer] =
+        spills(block) ? loan->as<std::byte>() + (block.offset - first_spilt) : room.data() + block.offset;
+  }
   return loan;
+}
+
+void HalfPrecision::start_narrow(Execution& narrow) {
+  narrow.bindings.tilings = &tilings_;
+  weights_.find(*narrow.program(), narrow.bindings);
+  narrow.bind();
+  for (Fetch& fetch : narrow.run.fetches) {  // both programs must write the same place
+    const int buffer = narrow.program()->outputs[fetch.port].buffer;
+    if (const u64 size = narrow.planner.bytes_of(buffer); fetch.data == nullptr && size > 0)
+      narrow.bindings.addresses[buffer] = fetch.data = narrow.run.arena.allocate(size);
+  }
+  twins_.front().watch->attach(narrow);
+  narrow.next_stage();
+}
+
+void HalfPrecision::start_wide(Execution& wide) {
+  wide.bindings.tilings = &tilings_;
+  spare_.find(*wide.program(), wide.bindings);
+  wide.bind();
+  wide.next_stage();
+}
+
+std::unique_ptr<cuda::KernelChain> HalfPrecision::chain_for_redo(Execution& narrow) {
+  auto chain = std::make_unique<cuda::KernelChain>();
+  const u64 condition = chain->add_condition(*launcher_.context());
+  Plan judgement;
+  twins_.front().watch->judge(narrow, judgement, condition);
+  launcher_.append(*chain, judgement, judgement.launches);
+  chain->continue_if(condition, *launcher_.context());
+  return chain;
 }
 
 Recording HalfPrecision::with_sequel(Choice narrow_choice, Choice wide_choice, const Run& run, Draw draw,
@@ -105,48 +116,58 @@ Recording HalfPrecision::with_sequel(Choice narrow_choice, Choice wide_choice, c
   const std::shared_ptr<OverflowWatch>& watch = twins_.front().watch;
   Borrower workspace(run.arena);
   Execution narrow(std::move(narrow_choice), run, workspace, context->capabilities(), draw);
-  weights_.find(*narrow.program(), narrow.bindings);
-  narrow.bind();
-  for (Fetch& fetch : run.fetches) {  // both programs must write the same place
-    const int buffer = narrow.program()->outputs[fetch.port].buffer;
-    if (const u64 size = narrow.planner.bytes_of(buffer); fetch.data == nullptr && size > 0)
-      narrow.bindings.addresses[buffer] = fetch.data = run.arena.allocate(size);
-  }
-  watch->attach(narrow);
-  narrow.next_stage();
-  Borrower layout(run.arena);
-  narrow.lay_out_in(layout);
+  start_narrow(narrow);
+  const u64 room = narrow.planner.place(narrow.planner.arrange(narrow.steps(), 0)).size();
   narrow.plan(plan_);
   Recording recording{.nodes = plan_.launches.size()};
   submit();
 
   // By the time of the redo, what the narrow program kept in the arena is of no use.
   workspace.give_back();
-  layout.give_back();
   Run again = run;
   again.on_shapes = nullptr;
   Execution wide(std::move(wide_choice), again, run.arena, context->capabilities(), draw);
-  spare_.find(*wide.program(), wide.bindings);
-  wide.bind();
-  wide.next_stage();
-  const auto sequel = std::make_shared<Sequel>();
-  sequel->context = context;
-  sequel->last_use = last_use_;
-  sequel->watch = watch;
-  sequel->spill = spill(wide, layout.taken);
+  start_wide(wide);
+  const auto sequel = std::make_shared<Sequel>(context, last_use_, watch);
+  sequel->spill = spill(wide, wide.planner.arrange(wide.steps(), 0), {room > 0 ? run.arena.allocate(room) : nullptr, room});
 
-  cuda::KernelChain chain;
-  const u64 condition = chain.add_condition(*context);
-  Plan judgement;
-  watch->judge(narrow, judgement, condition);
-  launcher_.append(chain, judgement, judgement.launches);
-  chain.continue_if(condition, *context);
+  const auto chain = chain_for_redo(narrow);
   watch->plan_redo(wide, plan_);
-  launcher_.append(chain, plan_, plan_.launches);
-  sequel->graph = chain.instantiate(context);
-  recording.nodes += judgement.launches.size() + 1 + plan_.launches.size();
+  launcher_.append(*chain, plan_, plan_.launches);
+  sequel->graph = chain->instantiate(context);
+  recording.nodes += 2 + plan_.launches.size();
   recording.sequel = {sequel, sequel->graph.get()};
   return recording;
+}
+
+void HalfPrecision::roll(RollingGraph& graph, Choice narrow_choice, Choice wide_choice, const Run& run, Draw draw) {
+  const cuda::ContextPtr& context = launcher_.context();
+  const std::shared_ptr<OverflowWatch>& watch = twins_.front().watch;
+  Execution narrow(std::move(narrow_choice), run, run.arena, context->capabilities(), draw);
+  start_narrow(narrow);
+  const std::span<std::byte> room = graph.launch(narrow, launcher_);
+
+  Run again = run;
+  again.on_shapes = nullptr;
+  Execution wide(std::move(wide_choice), again, run.arena, context->capabilities(), draw);
+  start_wide(wide);
+  const std::vector<std::byte*> given = wide.bindings.addresses;
+  const auto takes_this_run = [&](Sequel& sequel) {
+    wide.bindings.addresses = given;
+    sequel.spill = spill(wide, sequel.rolling->arrange(wide), room);
+    return sequel.rolling->update(wide, launcher_, watch.get());
+  };
+  std::shared_ptr<Sequel> sequel = std::move(graph.sequel);
+  if (!sequel || sequel->watch != watch || sequel->fault_word != watch->fault_word() || !takes_this_run(*sequel)) {
+    sequel = std::make_shared<Sequel>(context, last_use_, watch);
+    sequel->rolling = std::make_unique<RollingGraph>();
+    takes_this_run(*sequel);
+    sequel->rolling->build(launcher_, chain_for_redo(narrow));
+  }
+  launched_ = {sequel, &sequel->rolling->graph()};
+  graph.sequel = std::move(sequel);
+  launched_->launch(run.stream);
+  if (any_has_room(run.feeds)) graph.anticipate(narrow, launcher_, model_.examples_of(run.feeds));
 }
 
 void HalfPrecision::run_and_wait(Choice narrow_choice, Choice wide_choice, const Run& run, Draw draw) {
@@ -154,6 +175,7 @@ void HalfPrecision::run_and_wait(Choice narrow_choice, Choice wide_choice, const
   const Limits& limits = launcher_.context()->capabilities();
   Borrower arena(run.arena);
   Execution narrow(std::move(narrow_choice), run, arena, limits, draw);
+  narrow.bindings.tilings = &tilings_;
   weights_.find(*narrow.program(), narrow.bindings);
   narrow.bind();
   watch.attach(narrow);

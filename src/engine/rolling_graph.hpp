@@ -5,11 +5,14 @@
 
 namespace iw::engine {
 
+class OverflowWatch;
+struct Sequel;
+
 /// Tells the runs of a decoder, each of which adds as much to a cache as the run before.
 class CacheWatch {
  public:
   /// Call it once for each plain run.
-  bool goes_on(Execution& execution);
+  bool goes_on(Choice& choice, std::span<const Feed> feeds);
 
  private:
   std::weak_ptr<const Program> program_;
@@ -18,13 +21,25 @@ class CacheWatch {
 };
 
 /// One graph for runs that differ in few of their steps. Only those are planned again, and changed in place. It assumes
-/// nothing of memory, so it stays right whatever happens to that between runs.
+/// nothing of memory, so it stays right whatever happens to that between runs. It takes programs of one stage, with no
+/// obstacle.
 class RollingGraph {
  public:
-  /// For a program of one stage, with no obstacle.
-  void launch(Execution& execution, Launcher& launcher);
+  /// Lays out, updates or builds, and launches. Gives the scratch that it laid out.
+  std::span<std::byte> launch(Execution& execution, Launcher& launcher);
   /// After `launch`, while the GPU works: gets ready for inputs that grow again as these did.
   void anticipate(Execution& execution, Launcher& launcher, std::vector<ops::Example> inputs);
+
+  /// The first part of `launch`. The caller must place the layout.
+  const Layout& arrange(Execution& execution);
+  /// The second. False if the graph cannot take its launches, and must be built. With a watch, they are a redo's.
+  bool update(Execution& execution, Launcher& launcher, const OverflowWatch* redo = nullptr);
+  /// After what the chain has already.
+  void build(Launcher& launcher, std::unique_ptr<cuda::KernelChain> chain);
+  [[nodiscard]] const cuda::ExecutableGraph& graph() const noexcept { return *graph_; }
+
+  /// What follows each launch of a program on halves.
+  std::shared_ptr<Sequel> sequel;
 
  private:
   struct Entry {
@@ -32,19 +47,17 @@ class RollingGraph {
     Premises premises;
   };
 
-  void lay_out(Execution& execution);
-  /// False if the graph cannot take its launches.
-  bool update(Execution& execution, Launcher& launcher);
-  void build(Launcher& launcher);
+  void update_or_build(Execution& execution, Launcher& launcher);
 
-  std::shared_ptr<const Program> program_;  // null unless the rest is sound
+  std::shared_ptr<const Program> program_;
+  bool is_sound_ = false;  // the graph has the entries' launches
   std::vector<const Step*> steps_;
   std::vector<bool> placed_;  // the buffers that the layout leaves out
   Layout layout_;
-  std::vector<Entry> entries_;
+  std::vector<Entry> entries_;  // one for each step, and one for the end of a redo
   Plan spare_;
   std::vector<ops::Example> last_inputs_;
-  std::optional<cuda::KernelChain> chain_;
+  std::unique_ptr<cuda::KernelChain> chain_;
   std::vector<cuda::GraphNode> nodes_;
   std::unique_ptr<cuda::ExecutableGraph> graph_;
 };

@@ -121,6 +121,11 @@ class Narrower {
     if (y.role != Role::kView && is_among(node, ranges_.wide_nodes)) y.wishes |= kExact | kDelicate;
   }
 
+  bool is_cache(Ref x) {
+    while (x->producer != nullptr && is_view(x->producer->op)) x = x.input(0);
+    return x.made_by<Concat>() && note(x).exported && x.input(0)->producer == nullptr && !x.input(0)->fixed;
+  }
+
   /// Null if it can work on halves.
   const char* obstacle_of(const Node& product) {
     const auto operands = operands_of(product);
@@ -128,6 +133,8 @@ class Narrower {
     if (std::ranges::any_of(operands, [&](Ref x) { return note(x).large; })) return "its input overflowed";
     if (!std::ranges::all_of(operands, [&](Ref x) { return fits(x); }))
       return "constants make an operand too large or too small for fp16";
+    if (std::holds_alternative<Attention>(product.op) && is_cache(product.inputs[1]))
+      return "it reads a cache, all of which would have to be rounded on each run";
     if ((note(product.outputs[0]).wishes & kDelicate) != 0) return "its result meets a factor too large for fp16";
     return nullptr;
   }
@@ -181,7 +188,10 @@ class Narrower {
       const char* const obstacle = obstacle_of(node);
       note(node.outputs[0]).from_halves = obstacle == nullptr;
       if (obstacle == nullptr) ++result_.half_products;
-      if (obstacle != nullptr && !node.origins.empty()) result_.exceptions.push_back({node.origins.front(), obstacle});
+      if (obstacle != nullptr && !node.origins.empty()) {
+        const bool ends_in_its_product = std::holds_alternative<Attention>(node.op);
+        result_.exceptions.push_back({ends_in_its_product ? node.origins.back() : node.origins.front(), obstacle});
+      }
     }
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i]) note(node.inputs[i]).wishes |= wish_for(node, i);

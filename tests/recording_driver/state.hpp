@@ -48,6 +48,7 @@ struct CUgraph_st {
 struct CUgraphExec_st {
   std::vector<std::function<bool()>> work;
   std::vector<const CUgraphNode_st*> nodes;  // that it was made from
+  std::vector<std::shared_ptr<CUgraph_st::Condition>> bodies;
 };
 
 struct CUstream_st {

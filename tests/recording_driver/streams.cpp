@@ -236,7 +236,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, uns
   RECORDED(kContext, {
     if (const char* const wrong = find_fault_in_conditions(*graph)) return recording::fault(wrong);
     graph->instantiated = true;
-    create(executable, new CUgraphExec_st);
+    create(executable, new CUgraphExec_st{.work = {}, .nodes = {}, .bodies = graph->conditions});
     for (const CUgraphNode_st& node : graph->nodes) {
       (*executable)->work.push_back(node.work);
       (*executable)->nodes.push_back(&node);

@@ -36,6 +36,17 @@ def test_tensorrt_gets_the_gpu_and_its_options_are_accepted():
     assert not session.session.device.is_gpu
 
 
+def test_shrinking_after_each_run_trims_only_what_is_worth_it():
+    session, shrink = on_gpu(), ort.RunOptions()
+    shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0;gpu:0")
+    device = session.session.device
+    device.trim()
+    session.run(None, {"x": X}, shrink)
+    assert device.stats()["by_purpose"]["staging"] > 0
+    session.run(None, {"x": np.ones(20 << 20, "f")}, shrink)
+    assert device.stats()["reserved"] < 16 << 20
+
+
 def test_bad_provider_options():
     with pytest.warns(UserWarning, match="misspelt"):
         assert on_gpu(misspelt=1).get_providers() == [CUDA, CPU]

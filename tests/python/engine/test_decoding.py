@@ -17,6 +17,7 @@ def decoder(real=np.float32):
     """One layer whose heads share keys, which are changed on their way to the cache, as by a rotation."""
     g = Graph(real)
     x = g.op("Gather", g.weights((WORDS, WIDTH)), g.input("ids", ["b", "n"], np.int64))
+    x = g.op("Mul", x, g.input("gain", [1]))
     mask = g.input("mask", ["b", 1, 1, "total"])
 
     def heads(count):
@@ -55,7 +56,7 @@ class Conversation:
     def feeds(self, tokens):
         beams, _, past, _ = self.cache["keys"].shape
         mask = self.random.normal(size=(beams, 1, 1, past + tokens)).astype(self.real)
-        return {"ids": self.random.integers(WORDS, size=(beams, tokens)), "mask": mask}
+        return {"ids": self.random.integers(WORDS, size=(beams, tokens)), "gain": np.ones(1, self.real), "mask": mask}
 
     def step(self, tokens=1, outputs=(), stream=None):
         feeds = self.feeds(tokens)
@@ -83,8 +84,28 @@ def test_a_cache_outgrows_its_room_and_one_graph_serves_every_length(real, tf32)
     assert (stats["captures"], stats["graphs_held"]) == (1, 1)
 
 
-def test_a_token_copies_nothing():
-    talk = Conversation()
+@pytest.mark.parametrize("loud_turn", [None, 2, 45])
+def test_queued_tokens_on_halves_share_a_graph_and_one_that_overflows_is_redone(loud_turn):
+    talk = Conversation(precision="fp16")
+    stream, inputs, expected = talk.session.device.create_stream(), [], []
+    for turn in range(80):
+        inputs.append(talk.feeds(1) | {"gain": np.float32([2e5 if turn == loud_turn else 1])})
+        logits, *caches = talk.stock.run(None, inputs[-1] | talk.cache)
+        talk.cache = dict(zip(talk.cache, caches, strict=True))
+        expected.append(logits)
+    made = [talk.session.run(feeds, [talk.logits], state=talk.state, stream=stream) for feeds in inputs]
+    for turn, (outputs, logits) in enumerate(zip(made, expected, strict=True)):
+        assert_agrees({talk.logits: np.asarray(outputs[talk.logits])}, [logits], talk.bound, f"of token {turn}")
+    talk.assert_same_cache()
+    precision = talk.session.describe()["precision"]
+    assert (precision["redone_runs"] > 0) == (loud_turn is not None)
+    assert "one graph is updated" in made[-1].report.path_reason
+    assert talk.session.stats()["captures"] == 1
+
+
+@pytest.mark.parametrize("precision", ["model", "fp16"])
+def test_a_token_copies_nothing(precision):
+    talk = Conversation(precision=precision)
     assert talk.step(4).path_reason == "the state grows in place"
     *_, last = (talk.step() for _ in range(4))
     assert last.bytes_copied == 0
@@ -143,9 +164,10 @@ def test_a_run_that_fails_leaves_the_cache_as_it_was():
     talk.step()
 
 
-def test_a_caller_who_keeps_the_cache_has_one_graph_too():
-    talk = Conversation()
-    plainly = on_engine(decoder(), True, graphs="off")
+@pytest.mark.parametrize("precision", ["model", "fp16"])
+def test_a_caller_who_keeps_the_cache_has_one_graph_too(precision):
+    talk = Conversation(precision=precision)
+    plainly = on_engine(decoder(), True, graphs="off", precision=precision)
     for _ in range(12):
         feeds = talk.feeds(1) | talk.cache
         made = talk.session.run(feeds)
