@@ -54,11 +54,11 @@ double estimate(const Division& d, const AttentionArguments& a, double heads, u3
   const double turns = std::ceil(blocks / gpu.multiprocessors);
   const u32 together =
       std::min(resident_threads / (d.teams * d.team_threads), blocks_with_room(d.teams * d.team_bytes, gpu));
-  const double warps = std::min(d.team_threads / 32, divide_up(a.queries.rows, 16U));
-  const double latency = std::ceil(turns / together) * (1.5 + d.tiles * (0.8 + 16.0 / d.team_threads));
-  const double work = turns * d.teams * (d.tiles + 0.5) * (0.12 * warps + 0.15);
-  return std::hypot(latency, work) + (d.teams > 1 ? 0.2 + 0.05 * d.teams : 0) +
-         (d.splits > 1 ? 1.5 + 0.4 * d.splits : 0);
+  const double warps = d.team_threads / 32.0;
+  const double latency = std::ceil(turns / together) * (1.4 + d.tiles * (1.16 + 0.35 / warps));
+  const double work = turns * d.teams * (d.tiles + 1.3) * (0.1 * warps + 0.11);
+  return std::hypot(latency, work) + 0.04 * d.teams * warps + (d.teams > 1 ? 0.15 * d.teams : 0) +
+         (d.splits > 1 ? 1.7 + 0.22 * d.splits : 0);
 }
 
 Division divide_work(const AttentionArguments& a, double heads, u32 head, bool biased, const Limits& gpu) {

@@ -16,9 +16,7 @@ class Borrower final : public Arena {
  public:
   explicit Borrower(Arena& lender) noexcept : lender_(lender) {}
 
-  std::byte* allocate(u64 size) override {
-    return blocks_.emplace_back(lender_.allocate(size));
-  }
+  std::byte* allocate(u64 size) override { return blocks_.emplace_back(lender_.allocate(size)); }
   void release(std::byte* block) override {
     std::erase(blocks_, block);
     lender_.release(block);
@@ -56,7 +54,26 @@ struct Sequel {
   std::shared_ptr<const Loan> spill;
   std::unique_ptr<cuda::ExecutableGraph> graph;
   std::unique_ptr<RollingGraph> rolling;  // in its place
+  FencePtr after_launch;
 };
+
+namespace {
+
+/// A conditional's body lies on the device, where a launch that is still queued might meet a change to it. So runs
+/// that are queued ahead take turns among several. Null if all are busy.
+std::shared_ptr<Sequel> take_idle(std::vector<std::shared_ptr<Sequel>>& sequels, const LastUse& last_use) {
+  constexpr std::size_t kMostSequels = 8;
+  if (sequels.empty()) return nullptr;
+  sequels.back()->after_launch = last_use.get();
+  const auto is_idle = [](const std::shared_ptr<Sequel>& each) { return precedes(each->after_launch, kNoStream); };
+  // The latest has the least to change.
+  const auto chosen = is_idle(sequels.back()) ? sequels.end() - 1 : sequels.begin();
+  std::shared_ptr<Sequel> idle = is_idle(*chosen) ? *chosen : nullptr;
+  if (idle || sequels.size() == kMostSequels) sequels.erase(chosen);
+  return idle;
+}
+
+}  // namespace
 
 std::shared_ptr<Loan> HalfPrecision::spill(Execution& wide, const Layout& layout, std::span<std::byte> room) {
   const auto spills = [&](const Layout::Block& block) { return block.offset + block.size > room.size(); };
@@ -129,7 +146,8 @@ Recording HalfPrecision::with_sequel(Choice narrow_choice, Choice wide_choice, c
   Execution wide(std::move(wide_choice), again, run.arena, context->capabilities(), draw);
   start_wide(wide);
   const auto sequel = std::make_shared<Sequel>(context, last_use_, watch);
-  sequel->spill = spill(wide, wide.planner.arrange(wide.steps(), 0), {room > 0 ? run.arena.allocate(room) : nullptr, room});
+  sequel->spill =
+      spill(wide, wide.planner.arrange(wide.steps(), 0), {room > 0 ? run.arena.allocate(room) : nullptr, room});
 
   const auto chain = chain_for_redo(narrow);
   watch->plan_redo(wide, plan_);
@@ -157,7 +175,7 @@ void HalfPrecision::roll(RollingGraph& graph, Choice narrow_choice, Choice wide_
     sequel.spill = spill(wide, sequel.rolling->arrange(wide), room);
     return sequel.rolling->update(wide, launcher_, watch.get());
   };
-  std::shared_ptr<Sequel> sequel = std::move(graph.sequel);
+  std::shared_ptr<Sequel> sequel = take_idle(graph.sequels, *last_use_);
   if (!sequel || sequel->watch != watch || sequel->fault_word != watch->fault_word() || !takes_this_run(*sequel)) {
     sequel = std::make_shared<Sequel>(context, last_use_, watch);
     sequel->rolling = std::make_unique<RollingGraph>();
@@ -165,7 +183,7 @@ void HalfPrecision::roll(RollingGraph& graph, Choice narrow_choice, Choice wide_
     sequel->rolling->build(launcher_, chain_for_redo(narrow));
   }
   launched_ = {sequel, &sequel->rolling->graph()};
-  graph.sequel = std::move(sequel);
+  graph.sequels.push_back(std::move(sequel));
   launched_->launch(run.stream);
   if (any_has_room(run.feeds)) graph.anticipate(narrow, launcher_, model_.examples_of(run.feeds));
 }

@@ -38,8 +38,8 @@ class RollingGraph {
   void build(Launcher& launcher, std::unique_ptr<cuda::KernelChain> chain);
   [[nodiscard]] const cuda::ExecutableGraph& graph() const noexcept { return *graph_; }
 
-  /// What follows each launch of a program on halves.
-  std::shared_ptr<Sequel> sequel;
+  /// One of these follows each launch of a program on halves. The latest is last.
+  std::vector<std::shared_ptr<Sequel>> sequels;
 
  private:
   struct Entry {

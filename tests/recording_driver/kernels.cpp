@@ -132,7 +132,7 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS* launch) {
   RECORDED(kContext, {
-    // A graph with a body has one instance, so that can share the body's nodes.
+    // Launches that are still queued meet this change too, as they might on a GPU.
     if (std::ranges::any_of(executable->bodies, [&](const auto& each) { return owns(*each->body, node); }))
       return (node->work = node_for(*launch).work) ? CUDA_SUCCESS : fault("a GPU would refuse a graph's kernel");
     const auto found = std::ranges::find(executable->nodes, node);

@@ -43,7 +43,9 @@ def test_shrinking_after_each_run_trims_only_what_is_worth_it():
     device.trim()
     session.run(None, {"x": X}, shrink)
     assert device.stats()["by_purpose"]["staging"] > 0
-    session.run(None, {"x": np.ones(20 << 20, "f")}, shrink)
+    session.run(None, {"x": np.ones(20 << 20, "f")})
+    assert device.stats()["reserved"] > 80 << 20
+    session.run(None, {"x": X}, shrink)
     assert device.stats()["reserved"] < 16 << 20
 
 

@@ -2,9 +2,10 @@
 
 Each program of programs.py runs in a process for each runtime. All import at once, and then run one at a time. Every
 call of `run` or `run_with_iobinding` is timed at first sight, and again as the median of some repeats. RapidOCR instead
-reads pages of different sizes, after one to warm up, and is timed from end to end.
+reads pages of different sizes for some seconds, after one to warm up, and each is timed from end to end.
 """
 
+import functools
 import importlib
 import json
 import statistics
@@ -26,6 +27,7 @@ MODULES = {
 }
 REPEATS = 7
 PAGE_COUNT = 12
+PAGE_SECONDS = 12
 
 
 def milliseconds(work):
@@ -62,8 +64,14 @@ def read_pages(programs):
     reader = RapidOCR(params={"EngineConfig.onnxruntime.use_cuda": programs.ON_GPU})
     first, *pages = sorted(programs.PAGES.glob("*.png"))[: PAGE_COUNT + 1]
     reader(first)
-    total, results = milliseconds(lambda: [reader(page) for page in pages])
-    return [(total, total)], {"words": " ".join(line for page in results for line in page.txts).split()}
+    calls, words, end = [], {}, time.monotonic() + PAGE_SECONDS
+    for page in pages:
+        taken, result = milliseconds(functools.partial(reader, page))
+        calls.append((taken, taken))
+        words[page.stem] = " ".join(result.txts).split()
+        if time.monotonic() > end:
+            break
+    return calls, words
 
 
 def work(name, folder, result):
@@ -95,12 +103,14 @@ def difference(ours, theirs):
 
 def report(name, ours, theirs):
     own, stock = (np.array(json.loads(str(each.pop("calls")))) for each in (ours, theirs))
-    ratios = stock[: len(own)] / own[: len(stock)]
+    own, stock = own[: len(stock)], stock[: len(own)]
+    ratios = stock / own
     cells = [name, len(own)]
     for column in (0, 1):
         cells += [f"{own[:, column].sum():.1f}", f"{stock[:, column].sum():.1f}", f"{ratios[:, column].min():.2f}"]
         cells.append((ratios[:, column] < 1).sum())
-    print("|", " | ".join(map(str, cells)), f"| {max(difference(ours[key], theirs[key]) for key in theirs):.1e} |")
+    cells.append(f"{max(difference(ours[key], theirs[key]) for key in theirs.keys() & ours.keys()):.1e}")
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def compare(folder, names):
@@ -117,7 +127,8 @@ def compare(folder, names):
         }
         for worker in workers.values():
             worker.stdout.readline()
-        print("| program | calls |", *(f"{each} ms | stock's | least ratio | slower |" for each in ("first", "warm")), "difference |")
+        columns = (f"{each} ms | stock's | least ratio | slower |" for each in ("first", "warm"))
+        print("| program | calls |", *columns, "difference |")
         failed = False
         for name in names:
             for side in sides:

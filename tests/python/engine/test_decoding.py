@@ -1,5 +1,7 @@
 """A decoder's cache grows where it lies, and one graph serves every length."""
 
+import os
+
 import numpy as np
 import pytest
 from model_builder import Graph, assert_agrees, needs_gpu, on_engine, on_stock, tolerance
@@ -84,16 +86,36 @@ def test_a_cache_outgrows_its_room_and_one_graph_serves_every_length(real, tf32)
     assert (stats["captures"], stats["graphs_held"]) == (1, 1)
 
 
+def hold_up(device, stream):
+    """Keeps a real GPU busy for longer than the host takes to queue every token."""
+    if "INDWELL_CUDA_DRIVER" in os.environ:
+        return None
+    g = Graph()
+    x = g.op("Expand", g.input("x", [1]), g.integers([8192, 8192]))
+    for _ in range(8):
+        x = g.op("Tanh", g.op("MatMul", x, x))
+    session = indwell.Session(g.model(g.op("ReduceSum", x)).SerializeToString(), device, tf32=False)
+    return session, session.run({"x": np.float32([1])}, stream=stream)
+
+
+@pytest.mark.parametrize("queued", [False, True])
 @pytest.mark.parametrize("loud_turn", [None, 2, 45])
-def test_queued_tokens_on_halves_share_a_graph_and_one_that_overflows_is_redone(loud_turn):
+def test_tokens_on_halves_share_a_graph_and_one_that_overflows_is_redone(loud_turn, queued):
     talk = Conversation(precision="fp16")
-    stream, inputs, expected = talk.session.device.create_stream(), [], []
+    stream, inputs, expected = talk.session.device.create_stream() if queued else None, [], []
     for turn in range(80):
         inputs.append(talk.feeds(1) | {"gain": np.float32([2e5 if turn == loud_turn else 1])})
         logits, *caches = talk.stock.run(None, inputs[-1] | talk.cache)
         talk.cache = dict(zip(talk.cache, caches, strict=True))
         expected.append(logits)
-    made = [talk.session.run(feeds, [talk.logits], state=talk.state, stream=stream) for feeds in inputs]
+
+    def say(tokens):
+        return [talk.session.run(each, [talk.logits], state=talk.state, stream=stream) for each in tokens]
+
+    made = say(inputs[:40])
+    _held = queued and hold_up(talk.session.device, stream)
+    made += say(inputs[40:])
+    assert not queued or loud_turn or not any(outputs.report.waited for outputs in made[40:])
     for turn, (outputs, logits) in enumerate(zip(made, expected, strict=True)):
         assert_agrees({talk.logits: np.asarray(outputs[talk.logits])}, [logits], talk.bound, f"of token {turn}")
     talk.assert_same_cache()

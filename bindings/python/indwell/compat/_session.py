@@ -333,8 +333,8 @@ class InferenceSession:
         if ("gpu" if device.is_gpu else "cpu") not in config.get(_SHRINK, ""):
             return
         if device.is_gpu:
-            held = device.stats()["by_purpose"]
-            if held["scratch"] + held["buffers"] < _WORTH_SHRINKING:
+            held = device.stats()
+            if held["reserved"] - held["in_use"] - held["by_purpose"]["staging"] < _WORTH_SHRINKING:
                 return
         device.trim()
 
