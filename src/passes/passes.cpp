@@ -48,6 +48,18 @@ Ref rejoined(const std::vector<Ref>& parts, int axis, std::size_t& first) {
   return parts[first++];
 }
 
+/// The floats that x is rounded from, in x's shape; or nothing.
+Ref unrounded(Ref x) {
+  constexpr std::size_t kMostViews = 8;
+  std::vector<Ref> views;
+  for (; x->producer != nullptr && is_view(x->producer->op) && views.size() < kMostViews; x = x.input(0))
+    views.push_back(x);
+  if (!is_narrow_real(x.type()) || !is(x, Opcode::kCast) || x.input(0).type() != Type::kFloat) return {};
+  x = x.input(0);
+  for (const Ref view : std::views::reverse(views)) x = x.graph().add(view->producer->op, {x}, x.type(), view.dims());
+  return x;
+}
+
 Ref simplest(const Node& node) {
   const Ref y = node.outputs.empty() ? Ref() : node.outputs.front();
   if (const auto* joined = std::get_if<Concat>(&node.op)) {
@@ -59,6 +71,9 @@ Ref simplest(const Node& node) {
     const Ref x = y.input(0).input(0);
     if (is_narrow_real(x.type()) && y.input(0).type() == Type::kFloat && x.type() == y.type()) return x;
   }
+  // Exporters round a grid only since the operator has one type, and a half cannot tell a wide frame's pixels apart.
+  if (const Ref grid = y.made_by<GridSample>() ? unrounded(y.input(1)) : Ref())
+    return y.graph().add(node.op, {y.input(0), grid}, y.type(), y.dims());
   if (is(y, Opcode::kWhere)) {
     if (const auto truth = uniform_number(y.input(0))) return broadcast_to(y.input(*truth != 0 ? 1 : 2), y.dims());
   }

@@ -346,6 +346,16 @@ def test_a_mask_that_a_graph_makes_beside_the_projections_is_ready_and_whole():
     assert made.report.path != "plain"
 
 
+def test_a_grid_that_is_rounded_only_for_sampling_keeps_its_precision():
+    g = Graph(np.float16)
+    grid = g.op("Transpose", g.cast(g.input("grid", [1, 2, 1, "w"], np.float32), np.float16), perm=[0, 2, 3, 1])
+    session = on_engine(g.model(g.op("GridSample", g.input("x", [1, 1, 1, "w"]), grid, align_corners=1)))
+    x = g.random.normal(size=(1, 1, 1, 1920)).astype(np.float16)
+    unmoved = np.float32([np.linspace(-1, 1, 1920), np.zeros(1920)]).reshape(1, 2, 1, -1)
+    assert_agrees(session.run({"x": x, "grid": unmoved}), [x], 1e-3)
+    assert len(session.describe()["fusion"]["layers"]) == 1
+
+
 def test_external_weights_are_not_needed_after_loading(tmp_path):
     model, (x, *_) = PATTERNS["long_sums"][0]()
     expected = on_stock(model).run(None, {"x": x})
