@@ -33,7 +33,8 @@ def draw(axes: Any, trials: list[dict[str, Any]], precision: str) -> None:
         if ratios := speedups(trials, precision, peer):
             rows = [list(NETWORKS).index(network) + offset for network in ratios]
             lengths = [min(ratio, TICKS[-1]) - 1 for ratio in ratios.values()]
-            mean = f"{label}: {statistics.geometric_mean(ratios.values()):.2f} in the mean"
+            on_scale = [ratio for ratio in ratios.values() if ratio <= TICKS[-1]]  # an outlier would flatter the mean
+            mean = f"{label}: {statistics.geometric_mean(on_scale):.2f} in the mean of {len(on_scale)}"
             bars = axes.barh(rows, lengths, 0.4, 1, color=colour, label=mean)
             axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios.values()], padding=2, fontsize=7)
     axes.axvline(1, color="black", linewidth=0.8)
