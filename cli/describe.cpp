@@ -88,7 +88,7 @@ void print_fusion(const Json& fusion) {
   fmt::print("fusion{}: {} of {} convolutions, in {} layers\n", fusion.at("active") ? "" : " (on a GPU)",
              text_of(fusion.at("fused_convolutions")), text_of(fusion.at("convolutions")), fusion.at("layers").size());
   for (const Json& layer : fusion.at("layers")) {
-    fmt::print("  {:<24}{} ", text_of(layer.at("kind")), text_of(layer.at("output")));
+    fmt::print("  {:<23} {} ", text_of(layer.at("kind")), text_of(layer.at("output")));
     for (const Json& op : layer.at("operators")) fmt::print(" {}", text_of(op));
     fmt::print("\n");
   }

@@ -44,6 +44,11 @@ struct Division {
   u32 team_bytes = 0;
 };
 
+/// A decoder's few queries leave time for all of fp32's bits.
+bool is_fine(const AttentionArguments& a) {
+  return a.queries.type == Type::kFloat && a.queries.rows <= kFineQueries;
+}
+
 u32 partial_bytes(u32 head, u32 threads) {
   return (1 + head / 8) * threads * kChunkBytes;
 }
@@ -65,7 +70,7 @@ Division divide_work(const AttentionArguments& a, double heads, u32 head, bool b
   const u32 row_bytes = head * bytes_of(a.queries.type);
   const u32 keys = tile_keys(static_cast<int>(row_bytes));
   const u32 tiles = std::max(divide_up(a.keys.rows, keys), 1U);
-  const u32 resident_threads = head == 32 || (head == 64 && !biased) ? 512 : head == 64 ? 384 : 256;  // by registers
+  const u32 resident_threads = head > 64 || is_fine(a) ? 256 : head == 64 && biased ? 384 : 512;  // by registers
   Division best;
   double least = std::numeric_limits<double>::infinity();
   for (Division d; d.team_threads <= 128; d.team_threads *= 2) {
@@ -100,7 +105,7 @@ void emit_attention(Emitter& emitter) {
   for (const std::size_t input : {3, 5}) {
     if (const Tensor bias = emitter.input(input); bias.rank > 0) a.biases[a.bias_count++] = heads_of(bias);
   }
-  const bool biased = a.bias_count > 0 || a.mask.data != nullptr || !(a.scale > 1e-9F && a.scale <= 1);
+  const bool biased = is_fine(a) || a.bias_count > 0 || a.mask.data != nullptr || !(a.scale > 1e-9F && a.scale <= 1);
   if (!biased) a.exponent *= std::exchange(a.scale, 1.0F);
   double heads = 1;
   for (int axis = 0; axis < y.rank - 2; ++axis) {
@@ -121,8 +126,9 @@ void emit_attention(Emitter& emitter) {
         reinterpret_cast<float*>(emitter.workspace(u64{blocks} * a.splits * partial_bytes(head, a.team_threads)));
   }
   emitter.count_flops(2.0 * heads * a.queries.rows * a.keys.rows * (a.queries.length + a.values.length));
-  const auto kernel = variant(y.type == Type::kHalf ? Kernel::attention_32_f16 : Kernel::attention_32_tf32,
-                              2 * std::countr_zero(head / 32) + (biased ? 1 : 0));
+  const int width = std::countr_zero(head / 32);
+  const auto kernel = is_fine(a) ? variant(Kernel::fine_attention_32_tf32, width) : variant(y.type == Type::kHalf ? Kernel::attention_32_f16 : Kernel::attention_32_tf32,
+                              2 * width + (biased ? 1 : 0));
   u32 shared_bytes = a.teams * a.team_bytes;
   if (emitter.limits().compute_capability >= 90)
     shared_bytes = std::max(shared_bytes, spreading_bytes(i64{blocks} * a.splits, emitter.limits()));

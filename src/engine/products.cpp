@@ -32,13 +32,13 @@ struct Packing {
     }
     has_gaps = merged > 1 || taps_y * phases_y != op.y.kernel || taps_x * phases_x != op.x.kernel;
     i64 pixel_chunks = group_inputs / elements;
-    // Only whole steps of channels can be tiled by patches, which is worth a few zeros.
-    const i64 whole_steps = divide_up<i64>(pixel_chunks, kStepChunks) * kStepChunks;
-    const bool slides = op.transposed || (op.y.stride == 1 && op.x.stride == 1);
-    if (slides && taps_y * taps_x > 1 && 8 * pixel_chunks >= 7 * whole_steps && group_outputs > kColumnUnit)
-      pixel_chunks = whole_steps;
+    // Only whole or half steps of channels can be tiled by patches, which is worth a few zeros.
+    constexpr i64 kHalfStep = kStepChunks / 2;
+    const i64 half_steps = divide_up(pixel_chunks, kHalfStep) * kHalfStep;
+    const bool slides = taps_y * taps_x > 1 && (op.transposed || (op.y.stride == 1 && op.x.stride == 1));
+    if (slides && 8 * pixel_chunks >= 7 * half_steps && group_outputs > kColumnUnit) pixel_chunks = half_steps;
     // Visiting every tap for a step's channels before the next channels lets L1 serve the overlaps.
-    run = pixel_chunks % kStepChunks == 0 ? kStepChunks : pixel_chunks;
+    run = pixel_chunks % kStepChunks == 0 ? kStepChunks : slides && pixel_chunks % kHalfStep == 0 ? kHalfStep : pixel_chunks;
     chunks = pixel_chunks * taps_y * taps_x;
     steps = divide_up<i64>(chunks, kStepChunks);
     columns = divide_up<i64>(group_outputs * phases_y * phases_x, kColumnUnit) * kColumnUnit;

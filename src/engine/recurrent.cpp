@@ -16,7 +16,7 @@ void emit_recurrent(Emitter& emitter) {
   const Tensor last_memory = emitter.output(2);
   const auto size = [&](int axis) { return counted(static_cast<double>(y.dims[axis])); };
   CellArguments a{.inputs = emitter.input(0).as<float>(),
-                  .weights = emitter.input(1).as<float>(),
+                  .weights = emitter.input(1).data,
                   .extras = emitter.input(2).as<float>(),
                   .lengths = emitter.input(3).as<int>(),
                   .hidden = emitter.input(4).as<float>(),
@@ -51,7 +51,7 @@ void emit_recurrent(Emitter& emitter) {
   a.next_memory = op.cell == Cell::kLstm ? last_memory.as<float>() : spare + states;
   const u32 blocks =
       counted(1.0 * divide_up<u32>(a.units, kCellThreads / 32) * divide_up<u32>(a.sequences, kCellBatch));
-  const Kernel kernel = a.sequences == 1 ? Kernel::cell_step_1 : Kernel::cell_step_4;
+  const Kernel kernel = for_type(a.sequences == 1 ? Kernel::cell_step_1_f32 : Kernel::cell_step_4_f32, emitter.input(1).type);
   emitter.reads_early({1});
   for (; a.step < a.steps; ++a.step) {
     a.next_hidden = (a.steps - a.step) % 2 == 1 ? last_hidden.as<float>() : spare;

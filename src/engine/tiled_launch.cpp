@@ -120,6 +120,7 @@ void shape_patch(GemmArguments& a, const Tiling& tiling, const Outline& outline)
              .pixels = outline.patch_pixels,
              .line_shift = a.y.dilation * outline.patch_width - a.taps_x.value * a.x.dilation,
              .height = outline.patch_pixels / std::max(outline.patch_width, 1U),
+             .second_buffer = a.run.value == kStepChunks ? outline.patch_pixels * kStepBytes : 0,
              .pitch = outline.patch_pitch};
 }
 
@@ -173,13 +174,13 @@ void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
   a.stages = tiling.stages;
   a.teams = tiling.teams;
   a.team_bytes = outline.team_bytes;
+  const auto width = static_cast<int>(std::ranges::find(kTileWidths, tiling.columns) - kTileWidths.begin());
   if (tiling.method == Method::kResident) {
     a.patch.pixel_chunks = divisor(pixel_chunks(a, math));
     a.patch.turns = outline.patch_turns;
     a.row_stage_bytes = outline.team_bytes / tiling.stages;
     a.row_tiles = outline.row_tiles;
     a.slots = shape.grid.x / a.tiles.value;
-    const int width = static_cast<int>(tiling.columns <= 64 ? tiling.columns / 16 - 1 : tiling.columns / 32 + 1);
     return emitter.launch(resident::kModule, variant(resident::Kernel::resident_16_f16, 2 * width + maths - 1), shape,
                           a);
   }
@@ -194,7 +195,7 @@ void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
   const std::size_t vectors = std::size_t{a.rows} * a.row_vectors.value;
   if (a.splits > 1) a.partials = reinterpret_cast<float*>(emitter.workspace(a.splits * vectors * 4 * sizeof(float)));
   const auto first = tiling.method == Method::kPatch ? gemm::Kernel::gemm_patch_32_f32 : gemm::Kernel::gemm_32_f32;
-  emitter.launch(gemm::kModule, variant(first, 3 * (static_cast<int>(tiling.columns / kColumnUnit) - 1) + maths), shape,
+  emitter.launch(gemm::kModule, variant(first, 3 * (width - 1) + maths), shape,
                  a);
   if (a.splits > 1) {
     emitter.launch(gemm::kModule, variant(gemm::Kernel::join_splits_f32, math == Math::kHalf ? 1 : 0),

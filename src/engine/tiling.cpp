@@ -58,11 +58,11 @@ u32 most_threads(const Tiling& t) {
 
 void outline_streaming(const GemmArguments& a, const Tiling& t, const Limits& gpu, Outline& o) {
   const u32 unit = t.method == Method::kPatch ? a.taps.value : 1;
-  o.split_steps = divide_up(a.steps / unit, t.splits * t.teams) * unit;
+  o.split_steps = std::min(divide_up(divide_up(a.steps, unit), t.splits * t.teams) * unit, a.steps);
   // Asynchronous products still read one step's weights while the next begins.
   const bool overlaps = gpu.has_wgmma();
   o.weight_stages = std::min(t.stages + (overlaps ? 1 : 0), o.split_steps);
-  const u32 rows = t.method == Method::kPatch ? (o.split_steps > unit ? 2 : 1) * o.patch_pixels
+  const u32 rows = t.method == Method::kPatch ? (o.split_steps > unit && a.run.value == kStepChunks ? 2 : 1) * o.patch_pixels
                                               : std::min(t.stages, o.split_steps) * t.rows;
   const u32 lines = std::max(o.weight_stages * t.columns + rows, t.teams > 1 ? 2 * t.columns : 0);
   o.team_bytes = divide_up(lines, 8U) * 8 * kStepBytes;
@@ -99,7 +99,8 @@ void visit_stages(const GemmArguments& a, Math math, Tiling t, const Outline& ti
                   const Visit& visit) {
   for (t.stages = t.method == Method::kResident ? 1 : 2; t.stages <= kMostStages; ++t.stages) {
     const Outline outline = completed(a, math, t, gpu, tiles);
-    if (outline.together == 0 || (t.method == Method::kPatch && t.stages > a.taps.value)) return;
+    const bool overtakes = t.method == Method::kPatch && (t.stages - 1) * kStepChunks >= a.taps.value * a.run.value;
+    if (outline.together == 0 || overtakes) return;
     const u32 sharers = t.splits * t.teams;
     if (t.method != Method::kResident && (sharers - 1) * outline.split_steps >= a.steps) return;
     if (t.splits > 1 && outline.split_steps * t.teams < 3) return;
@@ -117,10 +118,15 @@ void visit_streaming(const GemmArguments& a, Math math, Tiling t, const Limits& 
                      const Screen& screen) {
   for (t.rows = 64; t.rows <= 256 && t.rows / 2 < std::max(a.rows, 64U); t.rows *= 2) {
     const Outline tiles = tiles_of(a, t);
-    for (t.columns = kColumnUnit * (t.rows > 128 ? 2 : 1); t.columns <= std::min(128U, a.columns.value);
-         t.columns += kColumnUnit) {
-      const i64 whole = i64{tiles.row_tiles} * divide_up(a.columns.value, t.columns) * a.groups;
+    for (const u32 columns : std::span(kTileWidths).subspan(t.rows > 128 ? 2 : 1)) {
+      t.columns = columns;
+      const u32 across = divide_up(real_columns(a), columns);
+      // An odd width is for leaving out the packed weights' padding, which a join of splits would read.
+      const bool odd = columns % kColumnUnit != 0;
+      if (columns > a.columns.value || (odd && across * columns >= a.columns.value)) continue;
+      const i64 whole = i64{tiles.row_tiles} * across * a.groups;
       for (const u32 splits : {1, 2, 3, 4, 6, 8, 12, 16}) {
+        if (odd && splits > 1) break;
         t.splits = splits;
         for (t.teams = 1; t.teams <= (t.rows == 64 ? kMostTeams : 1); ++t.teams) {
           if (splits * t.teams > 1 && whole * splits * t.teams > (splits > 1 ? 3 : 4) * gpu.multiprocessors) break;
@@ -142,7 +148,7 @@ void visit_resident(const GemmArguments& a, Math math, const Limits& gpu, const 
       2 * tiles.row_tiles < static_cast<u32>(gpu.multiprocessors)) {
     return;
   }
-  for (const u32 columns : {16, 32, 48, 64, 96, 128}) {
+  for (const u32 columns : kTileWidths) {
     t.columns = columns;
     const u32 across = divide_up(real_columns(a), columns);
     if (across * columns >= real_columns(a) + 32 + real_columns(a) / 8 || (columns == 16 && across > 2)) continue;
@@ -157,7 +163,7 @@ Outline outline_of(const GemmArguments& a, Math math, const Tiling& tiling, cons
 }
 
 void for_each_tiling(const GemmArguments& a, Math math, const Limits& gpu, const Visit& visit, const Screen& screen) {
-  if (a.taps.value > 1 && a.run.value == kStepChunks && has_small_window(a, 1))
+  if (a.taps.value > 1 && (a.run.value == kStepChunks || a.run.value == kStepChunks / 2) && has_small_window(a, 1))
     visit_streaming(a, math, {.method = Method::kPatch}, gpu, visit, screen);
   visit_streaming(a, math, {.method = Method::kGathered}, gpu, visit, screen);
   if (math != Math::kFloat && a.steps <= 128 && has_small_window(a, 4)) visit_resident(a, math, gpu, visit);

@@ -2,6 +2,7 @@
 
 // The ways to divide a product among blocks, and what each comes to.
 
+#include <array>
 #include <functional>
 
 #include "engine/plan.hpp"
@@ -11,6 +12,9 @@ namespace iw::engine {
 
 using kernels::GemmArguments;
 using kernels::Math;
+
+/// The columns of a staged tile. Only the resident kernel has the first.
+constexpr std::array<u32, 6> kTileWidths{16, 32, 48, 64, 96, 128};
 
 struct Outline {
   u32 row_tiles = 0;

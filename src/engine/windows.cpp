@@ -142,10 +142,12 @@ void emit_pooled_convolution(Emitter& emitter) {
   const auto channels = static_cast<u32>(padded_length(emitter.output().dims[3], emitter.step.inputs[0].type));
   const u32 slices = std::clamp(kBlockThreads / vectors, 1U, std::max(divide_up(input.count, 8U), 1U));
   const u32 blocks = divide_up<u32>(channels, kBlockThreads / 32 * 4);
+  const Tensor weights = emitter.input(1);
   const DenseArguments a{input.data,
-                         emitter.input(1).as<float>(),
+                         weights.data,
                          emitter.input(2).as<float>(),
                          input.pitch,
+                         pitch_in(weights),
                          channels,
                          input.count,
                          divisor(vectors),
@@ -153,7 +155,7 @@ void emit_pooled_convolution(Emitter& emitter) {
                          divisor(blocks),
                          emitter.epilogue()};
   emitter.reads_early({1, 2});
-  emitter.launch(kModule, for_type(Kernel::dense_f32, input.type),
+  emitter.launch(kModule, input.type == weights.type ? for_type(Kernel::dense_f32, input.type) : Kernel::dense_of_parts_f16,
                  {{counted(1.0 * input.images * blocks)}, {kBlockThreads}, slices * vectors * 16}, a);
 }
 
@@ -200,7 +202,7 @@ bool lower_as_window(Lowering& to, const Node& node, const ir::Conv& op) {
   Step step{&kPooledForm,
             op,
             {to.read_image(pools ? x.input(0) : x),
-             to.as_padded_floats(to.as_reshaped(to.read(weights), {weights.dim(1), weights.dim(2)}), x.type()),
+             to.as_rows(to.as_reshaped(to.read(weights), {1, 1, weights.dim(1), weights.dim(2)})),
              to.as_padded_floats(to.read(node.inputs[2]), x.type())},
             {to.place_image(y)}};
   if (pools) step.origins = x->producer->origins;

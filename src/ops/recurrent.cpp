@@ -59,13 +59,13 @@ Results recur(const Call& call, Cell cell, i64 gates, const std::vector<std::str
   const bool batch_first = call.flag("layout");
   const auto swapped = [&](Ref x) { return batch_first ? move_axis(x, 0, 1) : x; };
   const auto floats = [](Ref x) { return cast(as_kernel_real(x), Type::kFloat); };
-  const Ref x = swapped(floats(call.input(0, 3, 3)));
+  const Ref x = swapped(as_kernel_real(call.input(0, 3, 3)));
   const int direction = call.choice("direction", {"forward", "reverse", "bidirectional"});
   const i64 directions = direction == 2 ? 2 : 1;
   const i64 units = call.count("hidden_size", graph.sizes->fix(call.input(2, 3, 3).dim(2)));
   const Dim width = gates * units;
-  const Ref input_weights = with_dims(floats(call.alike(1, 3, 3)), {directions, width, call.input(1, 3, 3).dim(2)});
-  const Ref weights = with_dims(floats(call.alike(2)), {directions, width, units});
+  const Ref input_weights = with_dims(as_kernel_real(call.alike(1, 3, 3)), {directions, width, call.input(1, 3, 3).dim(2)});
+  const Ref weights = with_dims(as_kernel_real(call.alike(2)), {directions, width, units});
   const Ref biases = call.has_input(3) ? with_dims(floats(call.alike(3)), {directions, 2 * width})
                                        : filled(graph, Type::kFloat, 0, {directions, 2 * width});
 
@@ -76,7 +76,7 @@ Results recur(const Call& call, Cell cell, i64 gates, const std::vector<std::str
     extras = slice(outer_bias, 1, 2 * units, units);
     outer_bias = pad_axis(slice(outer_bias, 1, 0, 2 * units), 1, 0, units);
   }
-  const Ref inputs = matmul(x, transpose(merge_axes(input_weights, 0, 2), {1, 0})) +
+  const Ref inputs = floats(matmul(x, transpose(merge_axes(input_weights, 0, 2), {1, 0}))) +
                      merge_axes(slice(biases, 1, 0, width) + outer_bias, 0, 2);
   const Dims state{directions, x.dim(1), units};
   const auto initial = [&](std::size_t index) {

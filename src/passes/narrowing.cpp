@@ -259,6 +259,8 @@ class Narrower {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (role == Role::kWide ? narrowed[i] : i < note(y).operands) node.inputs[i] = as_type(node.inputs[i], works);
     }
+    if (std::holds_alternative<Recurrent>(node.op) && node.inputs[1]->fixed && fits(node.inputs[1]))
+      node.inputs[1] = as_type(node.inputs[1], Type::kHalf);  // its weights; the state stays wide
     graph_.nodes.push_back(&node);
     if (!gives_floats) return;
     y->type = works;

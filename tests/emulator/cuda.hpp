@@ -168,7 +168,8 @@ void warp_multiply(float* sums, const u32 (&a)[4], u32 b0, u32 b1) {
         const float2 y = __half22float2(same_bits<__half2>(right));
         sums[i] += x.x * y.x + x.y * y.y;
       } else {
-        sums[i] += same_bits<float>(left) * same_bits<float>(right);
+        constexpr u32 kRead = ~0x1FFFU;
+        sums[i] += same_bits<float>(left & kRead) * same_bits<float>(right & kRead);
       }
     }
   }

@@ -8,6 +8,7 @@ namespace iw::kernels {
 constexpr int kHeadAxes = 3;
 constexpr int kMostBiases = 2;
 constexpr int kLongestHeadBytes = 512;
+constexpr int kFineQueries = 8;
 
 /// The keys in a tile, for rows of that length. Two stages of keys and values then fit in 48 KiB.
 constexpr int tile_keys(int row_bytes) {

@@ -5,7 +5,7 @@
 // same queries, and other keys.
 
 #include "kernels/attention/operands.cuh"
-#include "kernels/common/fragments.cuh"
+#include "kernels/common/fine.cuh"
 
 namespace iw::kernels {
 
@@ -14,8 +14,8 @@ struct alignas(2 * sizeof(T)) Pair {
   T elements[2];
 };
 
-/// Without `kBiased` there is no scale, bias or mask.
-template <typename T, Math kMath, int kHead, bool kBiased>
+/// Without `kBiased` there is no scale, bias or mask. With `kFine` there are at most `kFineQueries`, in `FineSums`.
+template <typename T, Math kMath, int kHead, bool kBiased, bool kFine>
 class Attention {
  public:
   IW_DEVICE explicit Attention(const AttentionArguments& a) : a_(a), team_(Team::of(a.team_threads)) {
@@ -103,7 +103,11 @@ class Attention {
       load_matrices(queries[k], shared_at(shared + kStageBytes + (team_.thread / 32 * 16 + lane() % 16) * kPitch +
                                           (2 * k + lane() / 16) * kChunkBytes));
     }
-    round_operands<kMath>(queries);
+    if constexpr (kFine) {
+      IW_EACH(k, kSteps) split_row(queries[k], queries[k][0], queries[k][2]);
+    } else {
+      round_operands<kMath>(queries);
+    }
 
 #pragma unroll 1
     for (u32 first = begin, stage = 0; first < end; first += kKeys, stage ^= kStageBytes) {
@@ -127,13 +131,22 @@ class Attention {
 
   IW_DEVICE void score(Scores& scores, const u32 (&queries)[kSteps][4], const char* keys) const {
     const char* const own = keys + (lane() / 16 * 8 + lane() % 8) * kPitch + lane() / 8 % 2 * kChunkBytes;
+    FineSums fine_scores[kKeys / 8];
     IW_EACH(k, kSteps) {
       if (!uses(a_.keys, k)) break;
       u32 b[kKeys / 16][4];
       IW_EACH(i, kKeys / 16) load_matrices(b[i], own + i * 16 * kPitch + k * 2 * kChunkBytes);
-      round_operands<kMath>(b);
-      IW_EACH(i, kKeys / 8) warp_multiply<kMath>(scores[i], queries[k], b[i / 2][i % 2 * 2], b[i / 2][i % 2 * 2 + 1]);
+      if constexpr (!kFine) round_operands<kMath>(b);
+      IW_EACH(i, kKeys / 8) {
+        const u32* const pair = b[i / 2] + i % 2 * 2;
+        if constexpr (kFine) {
+          fine_scores[i].add(queries[k], split_for_tf32(pair[0]), split_for_tf32(pair[1]));
+        } else {
+          warp_multiply<kMath>(scores[i], queries[k], pair[0], pair[1]);
+        }
+      }
     }
+    if constexpr (kFine) IW_EACH(i, kKeys / 4) scores[i / 2][i % 2] = fine_scores[i / 2].total(i % 2);
   }
 
   /// The second bias and the mask. They borrow the first bias's registers, and leave zeros.
@@ -210,14 +223,26 @@ class Attention {
     } else {
       // A sum does not care for the order of its terms, so the weights stay in the lanes that have them.
       const char* const own = values + lane() % 4 * 2 * kPitch + lane() / 4 * sizeof(float);
-      const auto value = [own](int offset) { return to_tf32(*reinterpret_cast<const u32*>(own + offset)); };
+      const auto value = [own](int offset) { return split_for_tf32(*reinterpret_cast<const u32*>(own + offset)); };
       u32 rows[kKeys / 8][4];
-      IW_EACH(i, kKeys / 2) rows[i / 4][i % 4] = to_tf32(same_bits<u32>(weights[i / 4][i % 2 * 2 + i % 4 / 2]));
+      IW_EACH(i, kKeys / 2) rows[i / 4][i % 4] = same_bits<u32>(weights[i / 4][i % 2 * 2 + i % 4 / 2]);
+      if constexpr (kFine) {
+        IW_EACH(k, kKeys / 8) split_row(rows[k], rows[k][0], rows[k][2]);
+      } else {
+        round_operands<kMath>(rows);
+      }
       IW_EACH(i, kSteps) {
         if (i % 2 == 0 && !uses(a_.values, i)) break;
+        FineSums fine_sums;
         IW_EACH(k, kKeys / 8) {
-          warp_multiply<kMath>(sums_[i], rows[k], value(k * 8 * kPitch + i * 32), value((k * 8 + 1) * kPitch + i * 32));
+          const Split pair[2] = {value(k * 8 * kPitch + i * 32), value((k * 8 + 1) * kPitch + i * 32)};
+          if constexpr (kFine) {
+            fine_sums.add(rows[k], pair[0], pair[1]);
+          } else {
+            warp_multiply<kMath>(sums_[i], rows[k], pair[0].leading, pair[1].leading);
+          }
         }
+        if constexpr (kFine) IW_EACH(column, 2) sums_[i][column] += fine_sums.total(column);
       }
     }
   }
@@ -292,9 +317,9 @@ class Attention {
   float sums_[kHead / 8][4] = {};
 };
 
-template <typename T, Math kMath, int kHead, bool kBiased>
+template <typename T, Math kMath, int kHead, bool kBiased, bool kFine = false>
 IW_DEVICE void attend(const AttentionArguments& a) {
-  if constexpr (kIsChosenHere<kMath>) Attention<T, kMath, kHead, kBiased>(a).run();
+  if constexpr (kIsChosenHere<kMath>) Attention<T, kMath, kHead, kBiased, kFine>(a).run();
 }
 
 }  // namespace iw::kernels

@@ -210,6 +210,12 @@ IW_DEVICE float4 load4_if(bool present, const T* at) {
   if (present) bits = *reinterpret_cast<const Vector<T>*>(at);
   return widened(bits);
 }
+template <typename T>
+IW_DEVICE float load1_if(bool present, const T* at) {
+  T element{};
+  if (present) element = *at;
+  return load1(&element);
+}
 IW_DEVICE float4 load_weights(const float* at) {
   return __ldg(reinterpret_cast<const float4*>(at));
 }

@@ -28,6 +28,18 @@ IW_DEVICE u32 to_tf32(u32 bits) {
 #endif
 }
 
+/// What tensor cores read of a value.
+IW_DEVICE u32 truncated_to_tf32(u32 bits) {
+  return bits & ~0x1FFFU;
+}
+
+/// The same for plain arithmetic that stands in for them, on four packed weights.
+template <Math kMath>
+IW_DEVICE float4 as_multiplied(float4 v) {
+  const auto read = [](float x) { return same_bits<float>(truncated_to_tf32(same_bits<u32>(x))); };
+  return kMath == Math::kTf32 ? make_float4(read(v.x), read(v.y), read(v.z), read(v.w)) : v;
+}
+
 template <Math kMath, int kCount>
 IW_DEVICE void round_operands(u32 (&operands)[kCount][4]) {
   if constexpr (kMath == Math::kTf32) IW_EACH(i, 4 * kCount) operands[i / 4][i % 4] = to_tf32(operands[i / 4][i % 4]);

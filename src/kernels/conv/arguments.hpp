@@ -44,9 +44,10 @@ struct MeanArguments {
 /// A matrix times the mean of each image's `pixels`.
 struct DenseArguments {
   const void* input = nullptr;
-  const float* weights = nullptr;  // [output][input]
+  const void* weights = nullptr;  // a padded row for each output
   const float* bias = nullptr;
   u32 pitch = 0;
+  u32 weights_pitch = 0;
   u32 channels = 0;  // of the output
   u32 pixels = 0;
   Divisor vectors;

@@ -174,7 +174,7 @@ IW_DEVICE void mean(const MeanArguments& a) {
 }
 
 /// A 1x1 convolution of pooled images, as in squeeze-and-excite. Each warp makes four channels.
-template <typename T>
+template <typename T, typename Weight>
 IW_DEVICE void dense(const DenseArguments& a) {
   auto* const sums = reinterpret_cast<float4*>(shared_bytes());
   const u32 vectors = a.vectors.value;
@@ -183,8 +183,10 @@ IW_DEVICE void dense(const DenseArguments& a) {
   const u32 channel = (peel(image, a.image_blocks) * (kBlockThreads / 32) + threadIdx.x / 32) * 4;
   const bool works = channel < a.channels;
   const u32 rows = channel < a.epilogue.length ? min(a.epilogue.length - channel, 4U) : 0;
-  const float* const weights = a.weights + (rows > 0 ? static_cast<std::size_t>(channel) * vectors * 4 : 0);
-  for (u32 i = lane * 8; i < rows * vectors * 4; i += 32 * 8) prefetch(weights + i);
+  const Weight* const weights = static_cast<const Weight*>(a.weights) + std::size_t{rows > 0 ? channel : 0} * a.weights_pitch;
+  constexpr u32 kSector = 32 / sizeof(Weight);
+  const u32 span = rows > 0 ? (rows - 1) * a.weights_pitch + vectors * 4 : 0;
+  for (u32 i = lane * kSector; i < span; i += 32 * kSector) prefetch(weights + i);
   const float4 bias = works && a.bias ? load_weights(a.bias + channel) : splat(0);
 
   await_inputs();
@@ -199,7 +201,7 @@ IW_DEVICE void dense(const DenseArguments& a) {
   for (u32 vector = lane; vector < vectors; vector += 32) {
     float4 x = sums[vector];
     for (u32 slice = 1; slice < a.slices; ++slice) x = x + sums[slice * vectors + vector];
-    const auto row = [&](u32 i) { return i < rows ? load_weights(weights + (i * vectors + vector) * 4) : splat(0); };
+    const auto row = [&](u32 i) { return load4_if(i < rows, weights + i * a.weights_pitch + vector * 4); };
     result = make_float4(dot_add(x, row(0), result.x), dot_add(x, row(1), result.y), dot_add(x, row(2), result.z),
                          dot_add(x, row(3), result.w));
   }

@@ -19,7 +19,8 @@
   X(window_f16, WindowArguments, kBlockThreads, 4, window<__half>) \
   X(mean_f32, MeanArguments, kBlockThreads, 1, mean<float>)        \
   X(mean_f16, MeanArguments, kBlockThreads, 1, mean<__half>)       \
-  X(dense_f32, DenseArguments, kBlockThreads, 1, dense<float>)     \
-  X(dense_f16, DenseArguments, kBlockThreads, 1, dense<__half>)    \
+  X(dense_f32, DenseArguments, kBlockThreads, 1, (dense<float, float>))     \
+  X(dense_f16, DenseArguments, kBlockThreads, 1, (dense<__half, __half>)) \
+  X(dense_of_parts_f16, DenseArguments, kBlockThreads, 1, (dense<float, __half>))    \
   X(pool_any, PoolArguments, kBlockThreads, 1, pool)
 // NOLINTEND(bugprone-macro-parentheses)

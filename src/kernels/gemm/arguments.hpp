@@ -9,7 +9,7 @@ namespace iw::kernels {
 
 constexpr int kStepChunks = 8;  // one step of a matrix product takes this many chunks from each row
 constexpr int kStepBytes = kChunkBytes * kStepChunks;
-constexpr int kColumnUnit = 32;  // tiles and packed weights are a multiple of this wide
+constexpr int kColumnUnit = 32;  // packed weights are a multiple of this wide
 constexpr int kMostStages = 4;
 constexpr int kTeamThreads = 128;  // where a block has several teams
 constexpr int kArrivalBytes = 64;  // a team's barriers for bulk copies, which lie after all the teams' stages
@@ -37,6 +37,7 @@ struct Patch {
   std::uint32_t pixels = 0;
   std::uint32_t line_shift = 0;  // in pixels, from past one line of taps to the next line
   std::uint32_t height = 0;
+  std::uint32_t second_buffer = 0;  // its offset, if there is one
   Divisor pixel_chunks;     // these three are of a resident product
   std::uint32_t turns = 0;  // that a team takes to load it
   std::uint32_t pitch = 0;  // an odd number of chunks, so that eight pixels fall on different banks

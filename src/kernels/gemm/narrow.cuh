@@ -64,7 +64,7 @@ IW_DEVICE const char* weight_chunk(const GemmArguments& a, const NarrowTile& til
   return tile.weights + chunk / kStepChunks * a.columns.value * kStepBytes + swizzled(row, chunk % kStepChunks);
 }
 
-template <typename T, int kColumns>
+template <typename T, Math kMath, int kColumns>
 IW_DEVICE void sum_plainly(const GemmArguments& a, const NarrowTile& tile, float4 (&sums)[4], u32 part) {
   using Share = NarrowShare<kColumns>;
   Position top = tile.top;
@@ -81,7 +81,7 @@ IW_DEVICE void sum_plainly(const GemmArguments& a, const NarrowTile& tile, float
 #pragma unroll
       for (u32 i = 0; i < 4; ++i) {
         const u32 row = packed_row(Share::first_column(part) + i);
-        w[i] = load4(reinterpret_cast<const T*>(weight_chunk(a, tile, row, chunk) + byte));
+        w[i] = as_multiplied<kMath>(load4(reinterpret_cast<const T*>(weight_chunk(a, tile, row, chunk) + byte)));
       }
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -168,7 +168,7 @@ IW_DEVICE void narrow_gemm(const GemmArguments& a) {
 #endif
   {
 #pragma unroll
-    for (u32 part = 0; part < Share::kParts; ++part) sum_plainly<T, kColumns>(a, tile, parts[part], part);
+    for (u32 part = 0; part < Share::kParts; ++part) sum_plainly<T, kMath, kColumns>(a, tile, parts[part], part);
   }
 
   // Moving the last part to the front lets this loop stay rolled.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/fragments.cuh"
+#include "kernels/common/fine.cuh"
 #include "kernels/common/general.cuh"
 #include "kernels/gemm/arguments.hpp"
 
@@ -42,7 +42,9 @@ IW_DEVICE void pack(const PackArguments& a) {
                          own_group * a.strides[0] + output % a.outputs * a.strides[1] + input * a.strides[2] +
                              y * a.strides[3] + x * a.strides[4],
                          a.type);
-      if (a.tf32) weight = same_bits<float>(to_tf32(same_bits<u32>(weight)));
+      const u32 bits = same_bits<u32>(weight);
+      const bool may_have_gaps = a.groups > 1 || a.transposed;  // around which plain arithmetic reads every bit
+      if (a.tf32) weight = same_bits<float>(may_have_gaps ? to_tf32(bits) : packed_for_tf32(bits));
       if (same_bits<u32>(weight) == 0x80000000U) weight = 0;
     }
     store_real(a.packed, index, a.type, weight);

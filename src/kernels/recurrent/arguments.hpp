@@ -24,10 +24,10 @@ struct Gate {
   bool operator==(const Gate&) const = default;
 };
 
-/// One step of every sequence, in both directions. All is dense floats, and states are [direction][sequence][unit].
+/// One step of every sequence, in both directions. All is dense, and but for the weights is floats. States are [direction][sequence][unit].
 struct CellArguments {
   const float* inputs = nullptr;   // [time][sequence][direction][gate][unit], already multiplied and biased
-  const float* weights = nullptr;  // [direction][gate][unit][unit]
+  const void* weights = nullptr;  // [direction][gate][unit][unit]
   const float* extras = nullptr;   // for each direction and unit: an LSTM's three peepholes, or a GRU's inner bias
   const int* lengths = nullptr;
   const float* hidden = nullptr;

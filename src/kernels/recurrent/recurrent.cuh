@@ -101,7 +101,7 @@ IW_DEVICE void update_unit(const CellArguments& a, u32 direction, u32 unit, cons
 }
 
 /// A warp makes one unit's sums for kBatch sequences. Its first weights arrive while the step before still runs.
-template <int kBatch>
+template <typename Weight, int kBatch>
 IW_DEVICE void step_cells(const CellArguments& a) {
   constexpr int kTerms = 8;  // that a lane takes at once
   const u32 lane = threadIdx.x % 32;
@@ -115,16 +115,16 @@ IW_DEVICE void step_cells(const CellArguments& a) {
   const std::size_t states = std::size_t{a.directions} * a.sequences * a.units;
   const float* const hidden = (a.cell == Cell::kGruState ? a.next_memory + states : a.hidden) +
                               (std::size_t{direction} * a.sequences + first) * a.units;
-  const auto load_terms = [&](float(&to)[kTerms], bool present, const float* row, u32 begin) {
-    const float* const from = row + begin + lane;
+  const auto load_terms = [&](float(&to)[kTerms], bool present, const auto* row, u32 begin) {
+    const auto* const from = row + begin + lane;
     const int left = present ? static_cast<int>(a.units - begin - lane) : 0;
-    IW_EACH(k, kTerms) to[k] = 32 * k < left ? from[32 * k] : 0;
+    IW_EACH(k, kTerms) to[k] = load1_if(32 * k < left, from + 32 * k);
   };
   float weights[4][kTerms];
   const auto load_all_weights = [&](u32 begin) {
     IW_EACH(gate, 4) {
       load_terms(weights[gate], gate >= first_gate && gate < gates,
-                 a.weights + (std::size_t{direction * a.gates + gate} * a.units + unit) * a.units, begin);
+                 static_cast<const Weight*>(a.weights) + (std::size_t{direction * a.gates + gate} * a.units + unit) * a.units, begin);
     }
   };
   load_all_weights(0);

@@ -2,7 +2,9 @@
 
 // The product of gemm.cuh for the few rows of a decoder, where the weights are all the cost. A block has eight columns,
 // and its warps share the depth. Their weights go straight to registers, while the kernel before still runs.
+// There is time to spare for all of fp32's bits.
 
+#include "kernels/common/fine.cuh"
 #include "kernels/gemm/results.cuh"
 #include "kernels/skinny/list.hpp"
 
@@ -49,6 +51,16 @@ IW_DEVICE void skinny_gemm(const GemmArguments& a) {
     values[0] = values[0] + addend[0];
   }
   float sums[2][4] = {};
+  FineSums fine_sums[2];
+  const auto add = [&](int chain, u32 x0, u32 x1, u32 w0, u32 w1) {
+    u32 fragment[4] = {x0, 0, x1, 0};
+    if constexpr (kMath == Math::kHalf) {
+      warp_multiply<kMath>(sums[chain], fragment, w0, w1);
+    } else {
+      split_row(fragment, x0, x1);
+      fine_sums[chain].add(fragment, split_packed(w0), split_packed(w1));
+    }
+  };
 #pragma unroll 1
   for (u32 step = warp;;) {
     uint4 own_inputs[kChunks];
@@ -57,10 +69,8 @@ IW_DEVICE void skinny_gemm(const GemmArguments& a) {
       own_inputs[i] = load_if(own < a.rows && chunk < a.chunks, inputs + std::size_t{chunk} * kChunkBytes);
     }
     IW_EACH(i, kChunks) {
-      u32 fragments[2][4] = {{own_inputs[i].x, 0, own_inputs[i].y, 0}, {own_inputs[i].z, 0, own_inputs[i].w, 0}};
-      round_operands<kMath>(fragments);
-      warp_multiply<kMath>(sums[0], fragments[0], weights[i].x, weights[i].y);
-      warp_multiply<kMath>(sums[1], fragments[1], weights[i].z, weights[i].w);
+      add(0, own_inputs[i].x, own_inputs[i].y, weights[i].x, weights[i].y);
+      add(1, own_inputs[i].z, own_inputs[i].w, weights[i].z, weights[i].w);
     }
     step += kSkinnySteps * warps;
     if (step >= a.steps) break;
@@ -68,7 +78,10 @@ IW_DEVICE void skinny_gemm(const GemmArguments& a) {
   }
 
   auto* const shares = reinterpret_cast<float*>(shared_bytes());  // [warp][row][column]
-  IW_EACH(i, 2) shares[2 * threadIdx.x + i] = sums[0][i] + sums[1][i];
+  IW_EACH(i, 2) {
+    shares[2 * threadIdx.x + i] =
+        kMath == Math::kHalf ? sums[0][i] + sums[1][i] : fine_sums[0].total(i) + fine_sums[1].total(i);
+  }
   __syncthreads();
   if (!finishes) return;
 #pragma unroll 4

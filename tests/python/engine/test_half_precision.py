@@ -247,6 +247,27 @@ def test_weights_and_activations_take_half_the_memory():
     assert report(session)["pinned_bytes"] >= held["model"]["weights"]
 
 
+def excite(g):
+    pooled = g.op("GlobalAveragePool", g.input("x", [1, 1020, 3, 12]))
+    return g.op("Conv", g.op("Conv", pooled, g.weights((2050, 1020, 1, 1), 30)), g.weights((8, 2050, 1, 1), 2050))
+
+
+def recur(g):
+    x = g.input("x", [3, 1, 8])
+    return g.op("LSTM", x, g.weights((1, 2880, 8), 8), g.weights((1, 2880, 720), 720), hidden_size=720)
+
+
+@pytest.mark.parametrize(("build", "shape"), [(excite, (1, 1020, 3, 12)), (recur, (3, 1, 8))])
+def test_kernels_that_work_in_floats_read_their_weights_as_halves(build, shape):
+    g = Graph()
+    model, held = g.model(build(g)), {}
+    for precision in ("model", "fp16"):
+        session = on_engine(model, True, precision=precision)
+        check(session, model, x=noise(shape))
+        held[precision] = session.stats()["by_purpose"]["weights"]
+    assert held["fp16"] <= 0.65 * held["model"]
+
+
 @pytest.mark.parametrize("seed", [seed for seed in SEEDS if seed % 4 == 3 and seed % 13])
 def test_a_random_graph_agrees_with_onnxruntime(seed):
     model, _, bound, runs = random_case(seed)
