@@ -20,7 +20,7 @@
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace iw::cuda::kernels {
-extern const KernelImage attention, conv, gemm, index, norm, pointwise, quantised, recurrent, reduce, resample,
+extern const KernelImage attention, conv, gemm, index, interleave, norm, pointwise, quantised, recurrent, reduce, resample,
     resident, skinny;
 }
 

@@ -62,6 +62,12 @@ Lowering::Lowering(const ir::Graph& graph, Program& program)
   find_surrounded_values();
   exported_.resize(graph.value_count());
   for (const Ref output : graph.outputs) exported_[output->id] = true;
+  read_as_image_.resize(graph.value_count());
+  for (const Node* node : graph.nodes) {
+    const auto* const resize = std::get_if<ir::Resize>(&node->op);
+    if (std::holds_alternative<ir::Conv>(node->op) || (resize != nullptr && resize->stretches.size() == 2))
+      read_as_image_[node->inputs[0]->id] = true;
+  }
 }
 
 /// Other kernels would need a copy of rows that are not evenly spaced.
@@ -215,11 +221,13 @@ Access Lowering::concatenation(Ref whole, const Axes& order) {
 }
 
 void Lowering::lower_concat(const Node& node, int axis) {
+  const Ref y = node.outputs[0];
+  if (axis == 1 && read_as_image_[y->id] && !exported_[y->id] && !accesses_[y->id] && lower_as_interleaving(*this, node))
+    return;
   // The largest part that the run makes chooses the layout, unless the caller does.
   const Ref main = *std::ranges::max_element(node.inputs, {}, [&](Ref part) {
     return std::pair(part->producer != nullptr && !part->fixed, sizes().typical(part.dim(axis)));
   });
-  const Ref y = node.outputs[0];
   const Access all = concatenation(y, exported_[y->id] ? axes_between(0, y.rank()) : order_of(read(main), sizes()));
   Dim start = 0;
   for (const Ref part : node.inputs) {

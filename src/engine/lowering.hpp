@@ -71,6 +71,7 @@ class Lowering {
   Program& program_;
   std::vector<bool> exact_;
   std::vector<bool> exported_;
+  std::vector<bool> read_as_image_;
   std::vector<Access> accesses_;
   struct Part {
     Ref whole;
@@ -114,6 +115,8 @@ void lower(Lowering& to, const Node& node, const ir::QuantisedLinear& op);
 // These take the node only if one of their kernels suits it. They are in windows.cpp.
 bool lower_as_window(Lowering& to, const Node& node, const ir::Conv& op);
 bool lower_as_mean(Lowering& to, const Node& node, const ir::Reduce& op);
+/// In interleaving.cpp: the same, for a `Concat` of images' channels.
+bool lower_as_interleaving(Lowering& to, const Node& node);
 
 /// The last axis, and the others as three. Needs an access whose leading axes can be merged.
 Dims as_four_axes(const Dims& dims);

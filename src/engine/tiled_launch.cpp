@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/cost_model.hpp"
+#include "engine/endings.hpp"
 #include "platform/system.hpp"
 
 namespace iw::engine {
@@ -58,57 +59,6 @@ Tiling tiling_for(const GemmArguments& a, Math math, Emitter& emitter) {
   });
 }
 
-/// The epilogue as an `Ending`, if it is one.
-std::optional<Ending> ending_of(const GemmArguments& a, Type type) {
-  const Epilogue& e = a.epilogue;
-  const i64 images = a.rows / (e.height * e.width);
-  const auto plain = [&](const Operand<4>& x) {
-    const i64 pitch = e.width > 1 ? x.strides[2] : e.height > 1 ? x.strides[1] : x.strides[0];
-    const bool even = (e.height == 1 || x.strides[1] == pitch * e.width) &&
-                      (images == 1 || x.strides[0] == pitch * e.width * e.height);
-    return x.type == type && x.spacing == Spacing::kVector && even && pitch >= 0
-               ? Plain{x.data, static_cast<u32>(pitch)}
-               : Plain();
-  };
-  Ending ending{.output = plain(e.output)};
-  std::span<const Action> rest(e.program, e.actions);
-  const auto take = [&](Verb verb, Plain& operand, bool shared_by_rows) {
-    if (rest.empty() || !is_bare(rest.front(), verb) || rest.front().operand >= kFirstTemporary) return false;
-    const Plain found = plain(e.sources[rest.front().operand]);
-    if (found.data == nullptr || (shared_by_rows && found.pitch != 0)) return false;
-    operand = found;
-    rest = rest.subspan(1);
-    return true;
-  };
-  take(Verb::kMul, ending.scales, false);
-  take(Verb::kAdd, ending.shifts, true);
-  take(Verb::kAdd, ending.addend, false);
-  if (take(Verb::kPRelu, ending.slopes, false)) {
-    ending.activation.verb = Verb::kPRelu;
-  } else if (!rest.empty() && rest.front().save == 0) {
-    const Action& action = rest.front();
-    const bool is_gelu =
-        (action.verb == Verb::kErf || action.verb == Verb::kCubicTanh) && action.after.scale == action.after.shift;
-    if (action.gated ? action.verb == Verb::kClamp || action.verb == Verb::kSigmoid || is_gelu
-                     : is_bare(action, Verb::kClamp) || is_bare(action, Verb::kLeaky)) {
-      ending.activation = action;
-      rest = rest.subspan(1);
-    }
-  }
-  take(Verb::kAdd, ending.last, false);
-  return rest.empty() && ending.output.data != nullptr ? std::optional(ending) : std::nullopt;
-}
-
-void schedule_ending(GemmArguments& a, bool may_add_early) {
-  Ending& ending = a.ending;
-  if (ending.output.data == nullptr) return;
-  a.epilogue.prefetched = 0;
-  ending.early = may_add_early && ending.addend.data != nullptr && ending.scales.data == nullptr;
-  for (const Plain& source : {ending.scales, ending.last, ending.early ? Plain() : ending.addend}) {
-    if (source.pitch != 0) ending.prefetched = source;
-  }
-}
-
 void shape_patch(GemmArguments& a, const Tiling& tiling, const Outline& outline) {
   const u32 width = tiling.method == Method::kNarrow ? kNarrowWidth : outline.tile_width;
   const bool one_row = a.pointwise && tiling.method != Method::kNarrow;
@@ -151,8 +101,7 @@ GemmArguments product_of_rows(const Tensor& y, u32 depth, Type type) {
 }
 
 void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
-  if (a.phases == 1 && !a.has_gaps && a.crop_y == 0 && a.crop_x == 0 && a.epilogue.length == a.epilogue.padded)
-    a.ending = ending_of(a, math == Math::kHalf ? Type::kHalf : Type::kFloat).value_or(Ending());
+  a.ending = ending_of(a, math == Math::kHalf ? Type::kHalf : Type::kFloat);
   if (a.rows <= kSkinnyRows && a.pointwise && a.groups == 1 && a.phases == 1 && math != Math::kFloat)
     return emit_skinny(a, math, emitter);
   const Tiling tiling = tiling_for(a, math, emitter);

@@ -28,6 +28,20 @@ bool is_discontinuous(Opcode op, Type result) {
          (op == Opcode::kCast && !is_real(result));
 }
 
+/// What comes from an activation whose last bits differ between libraries, and so has no ties to keep.
+std::vector<bool> find_curved_values(const Graph& graph) {
+  std::vector<bool> curved(graph.value_count());
+  for (const Node* node : graph.nodes) {
+    const Ref y = node->outputs.empty() ? Ref() : node->outputs.front();
+    const bool carries = is(y, Opcode::kAdd) || is(y, Opcode::kMul);
+    if (is(y, Opcode::kErf) || is(y, Opcode::kTanh) || is(y, Opcode::kSigmoid) ||
+        (carries && std::ranges::any_of(node->inputs, [&](Ref x) { return curved[x->id]; }))) {
+      curved[y->id] = true;
+    }
+  }
+  return curved;
+}
+
 /// x, if the parts from `first` on are all of it in order. Moves `first` past them.
 Ref rejoined(const std::vector<Ref>& parts, int axis, std::size_t& first) {
   const Ref whole = parts[first].made_by<Slice>() ? parts[first].input(0) : Ref();
@@ -107,12 +121,14 @@ std::optional<std::pair<Ref, double>> with_number(Ref x, Opcode op) {
 }
 
 std::vector<bool> find_exact_values(const Graph& graph) {
+  const std::vector<bool> curved = find_curved_values(graph);
   std::vector<bool> exact(graph.value_count());
   for (const Node* node : std::views::reverse(graph.nodes)) {
     const auto* const work = std::get_if<Elementwise>(&node->op);
     if (work == nullptr && !is_view(node->op) && !std::holds_alternative<Concat>(node->op)) continue;
     const Ref y = node->outputs.front();
     if (!exact[y->id] && (work == nullptr || !is_discontinuous(work->op, y.type()))) continue;
+    if (is(y, Opcode::kQuantise) && curved[y.input(0)->id]) continue;
     for (const Ref input : node->inputs) exact[input->id] = true;
   }
   return exact;

@@ -104,7 +104,8 @@ void store_levels_as_halves(Graph& graph) {
   });
 }
 
-Ref product_of_levels(const Node& node) {
+/// Notes the results of the convolutions of levels in `all_sums`.
+Ref product_of_levels(const Node& node, std::set<int>& all_sums) {
   const Ref source = levels_for(node);
   const bool is_linear = std::holds_alternative<Linear>(node.op);
   if (!source && !(is_linear && Matrix(node.inputs[1]).suits_kernels())) return {};
@@ -117,6 +118,7 @@ Ref product_of_levels(const Node& node) {
   const Ref scales = widen(source.input(1)) * scales_of_filters(node.inputs[1]);
   const Ref bias = node.inputs[2] ? node.inputs[2] / scales : Ref();
   const Ref sums = y.graph().add(node.op, {x, centred_view(node.inputs[1], type), bias}, Type::kFloat, y.dims());
+  all_sums.insert(sums->id);
   return cast(sums * along_channels(scales, y.rank()), y.type());
 }
 
@@ -167,6 +169,16 @@ Ref with_scales_and_bias(const Node& node) {
   return {};
 }
 
+/// A convolution of levels that is quantised at once takes one factor for both, as `QLinearConv` is defined to.
+Ref with_one_factor(const Node& node, const std::set<int>& sums) {
+  const Ref y = node.outputs.empty() ? Ref() : node.outputs[0];
+  if (!is(y, Opcode::kQuantise) || !is(y.input(0), Opcode::kMul) || !is_private(y.input(0))) return {};
+  const Ref scaled = y.input(0);
+  if (!sums.contains(scaled.input(0)->id) || uniform_number(y.input(1)) == 1) return {};
+  return y.graph().add(node.op, {scaled.input(0) * (scaled.input(1) / y.input(1)), scalar(y, 1), y.input(2)}, y.type(),
+                       y.dims());
+}
+
 }  // namespace
 
 void use_quantised_forms(Graph& graph, const Options& /*options*/) {
@@ -175,7 +187,9 @@ void use_quantised_forms(Graph& graph, const Options& /*options*/) {
   };
   if (std::ranges::none_of(graph.nodes, is_quantised)) return;
   store_levels_as_halves(graph);
-  graph.rewrite(product_of_levels);
+  std::set<int> sums;
+  graph.rewrite([&](const Node& node) { return product_of_levels(node, sums); });
+  graph.rewrite([&](const Node& node) { return with_one_factor(node, sums); });
   graph.rewrite(spelt_out);
   graph.rewrite(with_scales_and_bias);
 }

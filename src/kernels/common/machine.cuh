@@ -53,6 +53,12 @@ IW_DEVICE float quantised(float x, float step, float inverse, float low, float h
   return rintf(fminf(fmaxf(fmaf(fmaf(-guess, step, x), inverse, guess), low), high));
 }
 
+template <int kCount>
+IW_DEVICE void quantise_all(float4 (&v)[kCount], float step, float low, float high) {
+  if (step == 1) return transform(v, [=](float x) { return rintf(fminf(fmaxf(x, low), high)); });
+  transform(v, [=, inverse = __fdividef(1.0F, step)](float x) { return quantised(x, step, inverse, low, high); });
+}
+
 template <bool kAll, int kCount>
 IW_DEVICE void apply_unary(const Action& action, u32* overflow, float4 (&v)[kCount]) {
   const Verb verb = action.verb;
@@ -67,11 +73,7 @@ IW_DEVICE void apply_unary(const Action& action, u32* overflow, float4 (&v)[kCou
   if (verb == Verb::kTanh || verb == Verb::kCubicTanh) return transform(v, quick_tanh);
   if (verb == Verb::kExp) return transform(v, [](float x) { return expf(x); });
   if (verb == Verb::kSquare) return transform(v, [](float x) { return x * x; });
-  if (verb == Verb::kQuantise) {
-    const float step = action.step;
-    return transform(v,
-                     [=, inverse = __fdividef(1.0F, step)](float x) { return quantised(x, step, inverse, low, high); });
-  }
+  if (verb == Verb::kQuantise) return quantise_all(v, action.step, low, high);
   if constexpr (kAll) {
     if (verb == Verb::kAbs) return transform(v, [](float x) { return fabsf(x); });
     if (verb == Verb::kSqrt) return transform(v, [](float x) { return sqrtf(x); });

@@ -49,6 +49,24 @@ struct Plain {
   u32 pitch = 0;
 };
 
+/// scale * clamp(round(x / step))
+struct Requantising {
+  float step = 1;
+  float low = 0;
+  float high = 0;
+  float scale = 1;
+};
+
+/// output = first(sums * factors), or second(that + addend * addend_scale). Either tensor may be of floats.
+struct LevelsEnding {
+  const float* factors = nullptr;
+  Requantising first;
+  Requantising second;
+  float addend_scale = 1;
+  bool wide_addend = false;
+  bool wide_output = false;
+};
+
 /// output = activation(sums * scales + shifts + addend) + last, where each part may be absent. An epilogue that has no
 /// `output` here is interpreted.
 struct Ending {
@@ -61,6 +79,7 @@ struct Ending {
   Plain prefetched;
   Action activation;   // a bare clamp, leaky ReLU or PReLU; or a gated clamp or sigmoid; or either GELU
   bool early = false;  // sums start from the addend, so that its trip to memory overlaps the first operands'
+  LevelsEnding levels;  // in place of the formula above, if it has factors
 };
 
 /// A convolution as a matrix product: a row for each window position, a column for each output channel.

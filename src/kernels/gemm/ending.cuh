@@ -17,23 +17,31 @@ class RowEnding {
     left_ = line.valid ? static_cast<int>(end - channel_) : 0;
   }
 
+  template <typename Element = T>
   IW_DEVICE void load(const Plain& source, float4 (&to)[kCount]) const {
-    const T* const from = address(source);
-    Vector<T> loaded[kCount] = {};
+    const Element* const from = address<Element>(source);
+    Vector<Element> loaded[kCount] = {};
     IW_EACH(i, kCount) {
-      if (16 * i < left_) loaded[i] = *reinterpret_cast<const Vector<T>*>(from + 16 * i);
+      if (16 * i < left_) loaded[i] = *reinterpret_cast<const Vector<Element>*>(from + 16 * i);
     }
     IW_EACH(i, kCount) to[i] = widened(loaded[i]);
   }
 
   IW_DEVICE void prefetch_sources() const {
-    const T* const from = address(e_.prefetched);
-    IW_EACH(i, kCount) {
-      if (16 * i < left_) prefetch(from + 16 * i);
-    }
+    const auto fetch = [&](const auto* from) {
+      IW_EACH(i, kCount) {
+        if (16 * i < left_) prefetch(from + 16 * i);
+      }
+    };
+    if (sizeof(T) == 4 || e_.levels.factors == nullptr) return fetch(address(e_.prefetched));
+    fetch(e_.levels.factors + channel_);
+    if (e_.addend.data != nullptr) e_.levels.wide_addend ? fetch(address<float>(e_.addend)) : fetch(address(e_.addend));
   }
 
   IW_DEVICE void finish(float4 (&values)[kCount], u32* overflow) const {
+    if constexpr (sizeof(T) == 2) {
+      if (e_.levels.factors != nullptr) return finish_levels(values);
+    }
     const auto plus = [](float x, float y) { return x + y; };
     if (e_.scales.data != nullptr) with(e_.scales, values, [](float x, float y) { return x * y; });
     if (e_.shifts.data != nullptr) with(e_.shifts, values, plus);
@@ -41,15 +49,39 @@ class RowEnding {
     activate(values);
     if (e_.last.data != nullptr) with(e_.last, values, plus);
     if (sizeof(T) == 2 && overflow != nullptr) IW_EACH(i, kCount) watch_overflow(overflow, values[i], 16 * i < left_);
-    T* const to = address(e_.output);
+    store<T>(values);
+  }
+
+ private:
+  template <typename Element = T>
+  IW_DEVICE Element* address(const Plain& x) const {
+    return static_cast<Element*>(x.data) + (std::size_t{line_} * x.pitch + channel_);
+  }
+
+  template <typename Element>
+  IW_DEVICE void store(const float4 (&values)[kCount]) const {
+    Element* const to = address<Element>(e_.output);
     IW_EACH(i, kCount) {
       if (16 * i < left_) store4(to + 16 * i, values[i]);
     }
   }
 
- private:
-  IW_DEVICE T* address(const Plain& x) const {
-    return static_cast<T*>(x.data) + (std::size_t{line_} * x.pitch + channel_);
+  IW_DEVICE void finish_levels(float4 (&values)[kCount]) const {
+    const LevelsEnding& levels = e_.levels;
+    const auto requantise = [&](const Requantising& by) {
+      quantise_all(values, by.step, by.low, by.high);
+      transform(values, [&](float x) { return __fmul_rn(x, by.scale); });
+    };
+    float4 other[kCount];
+    IW_EACH(i, kCount) other[i] = load4_if(16 * i < left_, levels.factors + channel_ + 16 * i);
+    IW_EACH(i, kCount) values[i] = values[i] * other[i];
+    if (e_.addend.data != nullptr) levels.wide_addend ? load<float>(e_.addend, other) : load(e_.addend, other);
+    requantise(levels.first);
+    if (e_.addend.data != nullptr) {
+      combine(values, other, [&](float x, float y) { return x + __fmul_rn(y, levels.addend_scale); });
+      requantise(levels.second);
+    }
+    levels.wide_output ? store<float>(values) : store<T>(values);
   }
 
   template <typename Function>

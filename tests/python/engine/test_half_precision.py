@@ -158,6 +158,16 @@ def test_a_large_input_is_kept_wide():
     assert (report(session)["redone_runs"], names(report(session)["fp32_products"])) == (1, {"first"})
 
 
+def test_an_overflow_is_seen_where_channels_are_joined():
+    g = Graph()
+    joined = g.op("Concat", g.input("x", [1, 3, 4, 5]), g.input("calm", [1, 2, 4, 5]), axis=1)
+    model = g.model(g.op("Conv", joined, g.weights((8, 5, 1, 1), 5)))
+    session = on_halves(model)
+    for _ in range(2):
+        check(session, model, x=noise((1, 3, 4, 5), 1e5), calm=noise((1, 2, 4, 5)))
+    assert report(session)["redone_runs"] == 1
+
+
 def test_sizes_that_depend_on_data_come_from_the_redo():
     g = Graph()
     y = product(g, product(g, g.input("x", [4, 16]), 16, 16, 1000), 16, 4, 1e-3)

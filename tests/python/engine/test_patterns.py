@@ -296,6 +296,12 @@ def group_norm(g):
     return ACTIVATIONS["silu"](g, y)
 
 
+@pattern(4, channels=3, sizes=[(2, 6, 10), (1, 1, 1)])
+@pattern(4, channels=3, name="half_few_channels_joined", real=np.float16)
+def few_channels_joined(g):
+    return g.conv(g.concat("x", g.conv("x", 5), g.op("Slice", "x", *map(g.integers, ([2], [-9], [1], [-1])))), 8)
+
+
 @pattern(6, channels=4200, sizes=[(2, 2, 3)])
 def groups_wider_than_a_block(g):
     return g.op("GroupNormalization", "x", g.weights(4200), g.weights(4200), num_groups=2)
