@@ -19,9 +19,8 @@ std::set<std::pair<const Module*, int>> possible_kernels(const Program& program)
   std::set<std::pair<const Module*, Type>> used;
   for (const Step& step : program.steps) {
     if (step.form == nullptr) continue;
-    const std::size_t deciding = std::holds_alternative<ir::Recurrent>(step.op) ? 1 : 0;  // its weights
     for (const Module* module = step.form->module; module != nullptr; module = module->companion)
-      used.emplace(module, step.inputs.empty() ? Type::kNone : step.inputs[deciding].type);
+      used.emplace(module, step.inputs.empty() ? Type::kNone : step.inputs[0].type);
   }
   std::set<std::pair<const Module*, int>> kernels;
   for (const auto& [module, type] : used) {

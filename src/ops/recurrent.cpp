@@ -76,8 +76,8 @@ Results recur(const Call& call, Cell cell, i64 gates, const std::vector<std::str
     extras = slice(outer_bias, 1, 2 * units, units);
     outer_bias = pad_axis(slice(outer_bias, 1, 0, 2 * units), 1, 0, units);
   }
-  const Ref inputs = floats(matmul(x, transpose(merge_axes(input_weights, 0, 2), {1, 0}))) +
-                     merge_axes(slice(biases, 1, 0, width) + outer_bias, 0, 2);
+  const Ref inputs = matmul(x, transpose(merge_axes(input_weights, 0, 2), {1, 0})) +
+                     cast(merge_axes(slice(biases, 1, 0, width) + outer_bias, 0, 2), x.type());
   const Dims state{directions, x.dim(1), units};
   const auto initial = [&](std::size_t index) {
     return call.has_input(index) ? with_dims(swapped(floats(call.alike(index, 3, 3))), state)

@@ -147,6 +147,13 @@ class Narrower {
     return (is(y, Opcode::kMul) || note(y).role == Role::kProduct) && (is_huge(y.input(0)) || is_huge(y.input(1)));
   }
 
+  /// Recurrent cells work in floats, but can read their inputs and weights as halves.
+  bool may_take_halves(const Node& node) {
+    if (!std::holds_alternative<Recurrent>(node.op)) return false;
+    const Ref weights = node.inputs[1];
+    return weights->fixed && weights.type() == Type::kFloat && fits(weights);
+  }
+
   unsigned wish_for(const Node& node, std::size_t index) {
     if (node.outputs.empty()) return kExact;
     const Ref y = node.outputs[0];
@@ -178,6 +185,7 @@ class Narrower {
       case Role::kWide:
         break;
     }
+    if (index == 0 && strict == 0 && may_take_halves(node)) return kHalf;
     const bool takes_places = (y.made_by<GridSample>() || y.made_by<RoiAlign>()) && index > 0;
     return takes_places || y.made_by<Suppress>() || y.made_by<Choose>() || is(y, Opcode::kBitCast) ? kExact
                                                                                                    : strict | kFloat;
@@ -256,11 +264,13 @@ class Narrower {
     const Role role = y ? note(y).role : Role::kWide;
     const bool gives_floats = node.outputs.size() == 1 && y.type() == Type::kFloat;
     const auto [works, stores] = gives_floats ? types_of(node) : std::pair(Type::kFloat, Type::kFloat);
+    if (may_take_halves(node) && narrowed[0]) {
+      node.inputs[1] = as_type(node.inputs[1], Type::kHalf);
+      narrowed[0] = false;
+    }
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (role == Role::kWide ? narrowed[i] : i < note(y).operands) node.inputs[i] = as_type(node.inputs[i], works);
     }
-    if (std::holds_alternative<Recurrent>(node.op) && node.inputs[1]->fixed && fits(node.inputs[1]))
-      node.inputs[1] = as_type(node.inputs[1], Type::kHalf);  // its weights; the state stays wide
     graph_.nodes.push_back(&node);
     if (!gives_floats) return;
     y->type = works;

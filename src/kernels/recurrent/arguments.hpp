@@ -7,6 +7,9 @@ namespace iw::kernels {
 
 constexpr int kCellThreads = 128;
 constexpr int kCellBatch = 4;
+// Where one block runs a whole sequence.
+constexpr int kUnitLanes = 4;
+constexpr int kMostBlockUnits = 128;
 
 /// A GRU that resets before its product needs two launches a step: `kGruGates`, then `kGruState`.
 enum class Cell : u8 { kPlain, kLstm, kGru, kGruGates, kGruState };
@@ -24,9 +27,10 @@ struct Gate {
   bool operator==(const Gate&) const = default;
 };
 
-/// One step of every sequence, in both directions. All is dense, and but for the weights is floats. States are [direction][sequence][unit].
+/// One step of every sequence, or all of them, in both directions. The inputs and the weights may both be halves.
+/// States are [direction][sequence][unit].
 struct CellArguments {
-  const float* inputs = nullptr;   // [time][sequence][direction][gate][unit], already multiplied and biased
+  const void* inputs = nullptr;   // [time][sequence][direction][gate][unit], already multiplied and biased
   const void* weights = nullptr;  // [direction][gate][unit][unit]
   const float* extras = nullptr;   // for each direction and unit: an LSTM's three peepholes, or a GRU's inner bias
   const int* lengths = nullptr;
@@ -35,6 +39,8 @@ struct CellArguments {
   float* next_hidden = nullptr;
   float* next_memory = nullptr;  // a GRU in two launches keeps its update gate here, and then its reset state
   float* output = nullptr;       // [time][sequence][direction][unit]
+  i64 time_stride = 0;  // of the inputs
+  i64 sequence_stride = 0;
   u32 step = 0;
   u32 steps = 0;
   u32 sequences = 0;
