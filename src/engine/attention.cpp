@@ -127,14 +127,17 @@ void emit_attention(Emitter& emitter) {
   }
   emitter.count_flops(2.0 * heads * a.queries.rows * a.keys.rows * (a.queries.length + a.values.length));
   const int width = std::countr_zero(head / 32);
-  const auto kernel = is_fine(a) ? variant(Kernel::fine_attention_32_tf32, width) : variant(y.type == Type::kHalf ? Kernel::attention_32_f16 : Kernel::attention_32_tf32,
-                              2 * width + (biased ? 1 : 0));
+  const auto kernel = is_fine(a) ? variant(Kernel::fine_attention_32_tf32, width)
+                                 : variant(y.type == Type::kHalf ? Kernel::attention_32_f16 : Kernel::attention_32_tf32,
+                                           2 * width + (biased ? 1 : 0));
   u32 shared_bytes = a.teams * a.team_bytes;
   if (emitter.limits().compute_capability >= 90)
     shared_bytes = std::max(shared_bytes, spreading_bytes(i64{blocks} * a.splits, emitter.limits()));
+  a.bounds = slots_for_bounds(emitter, heads * divide_up(a.queries.rows, 16U));
   emitter.launch(kModule, kernel, {{blocks, a.splits}, {a.teams * a.team_threads}, shared_bytes}, a);
   a.joins = a.splits > 1;
   if (a.joins) emitter.launch(kModule, kernel, {{blocks}, {a.team_threads}}, a);
+  if (a.bounds == nullptr) emit_bounds(emitter);
 }
 
 constexpr Form kAttentionForm{"attention", &kModule, emit_attention};

@@ -20,8 +20,8 @@
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace iw::cuda::kernels {
-extern const KernelImage attention, conv, gemm, index, interleave, norm, pointwise, quantised, recurrent, reduce, resample,
-    resident, skinny;
+extern const KernelImage attention, conv, gemm, index, interleave, norm, pointwise, quantised, recurrent, reduce,
+    resample, resident, skinny;
 }
 
 namespace iw::engine {
@@ -225,6 +225,12 @@ u32 pitch_in(const Tensor& x);
 i64 padded_length(i64 length, Type type);
 /// How the four elements along `step` lie, in a tensor whose other strides, ORed together, are `strides`.
 kernels::Spacing spacing_of(const void* data, Type type, i64 step, i64 strides, bool whole_vectors);
+
+/// In quantised.cpp: where a kernel of so many parts is to leave its result's bounds. Null if it has too many, or if
+/// the step has no such output.
+float* slots_for_bounds(const Emitter& emitter, double parts);
+/// Finds them with a launch of its own, if the step has such an output.
+void emit_bounds(Emitter& emitter);
 
 /// In pointwise.cpp: any type, at any strides.
 void emit_copy(Emitter& emitter, const Tensor& to, const Tensor& from);

@@ -13,8 +13,8 @@ Plain plain(const GemmArguments& a, const Operand<4>& x, Type type) {
   const Epilogue& e = a.epilogue;
   const i64 images = a.rows / (e.height * e.width);
   const i64 pitch = e.width > 1 ? x.strides[2] : e.height > 1 ? x.strides[1] : x.strides[0];
-  const bool even = (e.height == 1 || x.strides[1] == pitch * e.width) &&
-                    (images == 1 || x.strides[0] == pitch * e.width * e.height);
+  const bool even =
+      (e.height == 1 || x.strides[1] == pitch * e.width) && (images == 1 || x.strides[0] == pitch * e.width * e.height);
   return x.type == type && x.spacing == Spacing::kVector && even && pitch >= 0 ? Plain{x.data, static_cast<u32>(pitch)}
                                                                                : Plain();
 }
@@ -51,8 +51,8 @@ std::optional<Ending> usual_ending(const GemmArguments& a, Type type) {
 }
 
 std::optional<Requantising> requantising_of(const Action& action) {
-  const bool suits = action.verb == Verb::kQuantise && !action.gated && action.save == 0 &&
-                     action.before == Affine() && action.after.shift == 0;
+  const bool suits = action.verb == Verb::kQuantise && !action.gated && action.save == 0 && action.before == Affine() &&
+                     action.after.shift == 0;
   return suits ? std::optional(Requantising{action.step, action.low, action.high, action.after.scale}) : std::nullopt;
 }
 

@@ -53,8 +53,9 @@ bool lower_as_interleaving(Lowering& to, const Node& node) {
   }
   Step step{&kInterleavingForm, node.op};
   for (const Ref part : node.inputs) {
-    const bool converts =
-        passes::is(part, ir::Opcode::kCast) && part->readers == 1 && is_float_or_half(part.input(0));
+    // A caller's input is there anyway, so that reading it spares a copy.
+    const bool converts = passes::is(part, ir::Opcode::kCast) && is_float_or_half(part.input(0)) &&
+                          (part->readers == 1 || part.input(0)->producer == nullptr);
     step.inputs.push_back(permuted(to.read(converts ? part.input(0) : part), {0, 2, 3, 1}));
   }
   step.outputs = {to.place_image(y)};

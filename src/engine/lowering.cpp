@@ -208,8 +208,8 @@ Access Lowering::place_densely(Ref value) {
                                          value->fixed ? std::optional(value->key) : std::nullopt);
 }
 
-Access Lowering::place_image(Ref value) {
-  return permuted(place(value, kChannelsLast, true), kChannelsLast);
+Access Lowering::place_image(Ref value, bool pads) {
+  return permuted(place(value, kChannelsLast, pads), kChannelsLast);
 }
 
 Access Lowering::concatenation(Ref whole, const Axes& order) {
@@ -222,7 +222,8 @@ Access Lowering::concatenation(Ref whole, const Axes& order) {
 
 void Lowering::lower_concat(const Node& node, int axis) {
   const Ref y = node.outputs[0];
-  if (axis == 1 && read_as_image_[y->id] && !exported_[y->id] && !accesses_[y->id] && lower_as_interleaving(*this, node))
+  if (axis == 1 && read_as_image_[y->id] && !exported_[y->id] && !accesses_[y->id] &&
+      lower_as_interleaving(*this, node))
     return;
   // The largest part that the run makes chooses the layout, unless the caller does.
   const Ref main = *std::ranges::max_element(node.inputs, {}, [&](Ref part) {

@@ -22,6 +22,7 @@ class Lowering {
   [[nodiscard]] const Target& target() const noexcept { return program_.target; }
   [[nodiscard]] const Buffer& buffer_of(const Access& x) const { return program_.buffers[x.buffer]; }
   [[nodiscard]] bool is_exact(Ref value) const { return exact_[value->id]; }
+  [[nodiscard]] bool is_read_as_image(Ref value) const { return read_as_image_[value->id]; }
 
   /// No buffer for no value.
   Access read(Ref value);
@@ -52,7 +53,7 @@ class Lowering {
   /// A value of rank 4 as [image][y][x][channel], with a `pitch_of`.
   Access read_image(Ref value);
   /// Returns the access as [image][y][x][channel].
-  Access place_image(Ref value);
+  Access place_image(Ref value, bool pads = true);
 
  private:
   void place_input(int port);
@@ -125,7 +126,8 @@ Axes order_of_rows(const Access& x, Sizes& sizes);
 
 /// Takes element-wise steps into the steps that make their inputs, and drops what no output needs.
 void fuse_steps(Program& program);
-/// In quantised.cpp: a norm whose result is quantised by its range also gives the bounds of each row.
+/// In quantised.cpp: a norm, an attention or a product of integers whose result is quantised by its range also gives
+/// bounds for that.
 void leave_bounds_for_quantising(Program& program);
 
 }  // namespace iw::engine

@@ -38,7 +38,9 @@ struct Packing {
     const bool slides = taps_y * taps_x > 1 && (op.transposed || (op.y.stride == 1 && op.x.stride == 1));
     if (slides && 8 * pixel_chunks >= 7 * half_steps && group_outputs > kColumnUnit) pixel_chunks = half_steps;
     // Visiting every tap for a step's channels before the next channels lets L1 serve the overlaps.
-    run = pixel_chunks % kStepChunks == 0 ? kStepChunks : slides && pixel_chunks % kHalfStep == 0 ? kHalfStep : pixel_chunks;
+    run = pixel_chunks % kStepChunks == 0           ? kStepChunks
+          : slides && pixel_chunks % kHalfStep == 0 ? kHalfStep
+                                                    : pixel_chunks;
     chunks = pixel_chunks * taps_y * taps_x;
     steps = divide_up<i64>(chunks, kStepChunks);
     columns = divide_up<i64>(group_outputs * phases_y * phases_x, kColumnUnit) * kColumnUnit;

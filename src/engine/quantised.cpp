@@ -136,27 +136,37 @@ void emit_quantised_product(Emitter& emitter) {
   const u32 warps = std::max<u32>(splits, kWideTileThreads / 32);
   const u32 shared_bytes = warps * std::min(tile.rows, 16U) * (tile.columns + kTileSkew) * sizeof(float);
   emitter.count_flops(2.0 * a.rows * a.columns * a.depth);
-  emitter.launch(kModule, tile.kernel,
-                 {{divide_up(counted(tile.count(a) * splits), warps)}, {32 * warps}, shared_bytes}, a);
+  const u32 blocks = divide_up(counted(tile.count(a) * splits), warps);
+  a.bounds = slots_for_bounds(emitter, blocks);
+  emitter.launch(kModule, tile.kernel, {{blocks}, {32 * warps}, shared_bytes}, a);
+  if (a.bounds == nullptr) emit_bounds(emitter);
+}
+
+/// x is dense.
+Floats floats_of(const Tensor& x) {
+  const bool aligned = reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0;
+  return {x.as<float>(), x.count(), aligned ? x.count() / 4 : 0};
+}
+
+cuda::LaunchShape range_shape(const Floats& x, const Limits& gpu) {
+  const i64 most = std::min<i64>(i64{2} * gpu.multiprocessors, kBoundSlots);
+  const auto blocks = static_cast<u32>(std::clamp<i64>(divide_up<i64>(x.count, i64{4} * kRangeThreads), 1, most));
+  return {{blocks}, {kRangeThreads}, kRangeThreads / 32 * 2 * sizeof(float)};
 }
 
 void emit_dynamic_quantise(Emitter& emitter) {
   // Up to this many, each block finds the range for itself sooner than another launch would.
   constexpr i64 kMostSamples = 32 << 10;
-  const auto floats_of = [](const Tensor& x) {
-    const bool aligned = reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0;
-    return Floats{x.as<float>(), x.count(), aligned ? x.count() / 4 : 0};
-  };
   const Floats input = floats_of(emitter.input(0));
-  DynamicQuantiseArguments a{input, floats_of(emitter.input(emitter.step.inputs.size() - 1)),
-                             emitter.output(0).as<u8>(), emitter.output(1).as<float>(), emitter.output(2).as<u8>()};
-  const auto blocks = static_cast<u32>(std::clamp<i64>(divide_up<i64>(input.count, i64{4} * kRangeThreads), 1,
-                                                       i64{2} * emitter.limits().multiprocessors));
-  const cuda::LaunchShape shape{{blocks}, {kRangeThreads}, kRangeThreads / 32 * 2 * sizeof(float)};
+  const Floats bounds = floats_of(emitter.input(emitter.step.inputs.size() - 1));
+  DynamicQuantiseArguments a{input, bounds.count < input.count ? bounds : input, emitter.output(0).as<u8>(),
+                             emitter.output(1).as<float>(), emitter.output(2).as<u8>()};
+  const cuda::LaunchShape shape = range_shape(input, emitter.limits());
   if (a.samples.count > kMostSamples) {
-    auto* const bounds = reinterpret_cast<float*>(emitter.workspace(u64{blocks} * 2 * sizeof(float)));
-    emitter.launch(kModule, Kernel::find_ranges, shape, RangeArguments{a.samples, bounds});
-    a.samples = {bounds, i64{2} * blocks, 0};
+    constexpr i64 kFloats = i64{2} * kBoundSlots;
+    auto* const slots = reinterpret_cast<float*>(emitter.workspace(kFloats * sizeof(float)));
+    emitter.launch(kModule, Kernel::find_ranges, shape, RangeArguments{a.samples, slots});
+    a.samples = {slots, kFloats, kFloats / 4};
   }
   emitter.launch(kModule, Kernel::quantise_by_range, shape, a);
 }
@@ -213,22 +223,36 @@ void lower(Lowering& to, const Node& node, const ir::QuantisedLinear& op) {
           {*reshaped(y, four, to.sizes())}});
 }
 
+float* slots_for_bounds(const Emitter& emitter, double parts) {
+  return emitter.step.outputs.size() > 1 && parts <= kBoundSlots ? emitter.output(1).as<float>() : nullptr;
+}
+
+void emit_bounds(Emitter& emitter) {
+  if (emitter.step.outputs.size() == 1) return;
+  const Floats result = floats_of(emitter.output(0));
+  emitter.launch(kModule, Kernel::find_ranges, range_shape(result, emitter.limits()),
+                 RangeArguments{result, emitter.output(1).as<float>()});
+}
+
 void leave_bounds_for_quantising(Program& program) {
-  std::unordered_map<int, Step*> norms;  // by the buffer that is all theirs
+  const auto is_norm = [](const Step& step) { return std::holds_alternative<ir::Normalise>(step.op); };
+  std::unordered_map<int, Step*> makers;  // by the buffer that is all theirs
   for (Step& step : program.steps) {
-    if (std::holds_alternative<ir::Normalise>(step.op)) {
-      const Buffer& made = program.buffers[step.outputs[0].buffer];
-      if (made.whole < 0 && !made.fixed && step.outputs[0].dims.back().least() > 0)
-        norms[step.outputs[0].buffer] = &step;
+    if (is_norm(step) || step.form == &kIntegersForm || std::holds_alternative<ir::Attention>(step.op)) {
+      const Access& y = step.outputs[0];
+      const Buffer& made = program.buffers[y.buffer];
+      const bool is_plain = is_norm(step) || is_dense(permuted(y, order_of(y, *program.sizes)), *program.sizes);
+      if (made.whole < 0 && !made.fixed && y.dims.back().least() > 0 && is_plain) makers[y.buffer] = &step;
     }
-    if (step.form != &kDynamicForm || !step.inputs[0].whole || !norms.contains(step.inputs[0].buffer)) continue;
-    std::vector<Access>& outputs = norms.at(step.inputs[0].buffer)->outputs;
-    if (outputs.size() == 1) {
-      const Dim count = 2 * product(std::span(outputs[0].dims).first(3));
-      outputs.push_back({static_cast<int>(program.buffers.size()), Type::kFloat, 0, {count}, {1}});
+    if (step.form != &kDynamicForm || !step.inputs[0].whole || !makers.contains(step.inputs[0].buffer)) continue;
+    Step& maker = *makers.at(step.inputs[0].buffer);
+    if (maker.outputs.size() == 1) {
+      const std::span dims(maker.outputs[0].dims);
+      const Dim count = 2 * (is_norm(maker) ? product(dims.first(3)) : ir::minimum(product(dims), 1) * kBoundSlots);
+      maker.outputs.push_back({static_cast<int>(program.buffers.size()), Type::kFloat, 0, {count}, {1}});
       program.buffers.push_back({.type = Type::kFloat, .count = count});
     }
-    step.inputs.push_back(outputs[1]);
+    step.inputs.push_back(maker.outputs[1]);
   }
 }
 

@@ -50,6 +50,11 @@ void emit_recurrent(Emitter& emitter) {
     return;
   }
 
+  // A plan holds each launch's arguments in host memory, and Windows ends a kernel that runs for two seconds.
+  constexpr u32 kMostSteps = 1 << 20;
+  if (a.steps > kMostSteps)
+    fail(INDWELL_ERROR_RUN_FAILED, "its sequence has {} steps, above {}. Run it in parts", a.steps, kMostSteps);
+
   const i64 states = last_hidden.count();
   const double step_flops = 2.0 * static_cast<double>(states) * a.units * a.gates;
   const Type type = emitter.input(1).type;
@@ -62,11 +67,6 @@ void emit_recurrent(Emitter& emitter) {
     return emitter.launch(kModule, for_type(variant(Kernel::sequence_64_f32, static_cast<int>(units - 64) / 16), type),
                           {{a.sequences, a.directions}, {kUnitLanes * units}, 2 * units * u32{sizeof(float)}}, a);
   }
-
-  // Each step is a launch, whose arguments the plan holds in host memory.
-  constexpr u32 kMostSteps = 1 << 20;
-  if (a.steps > kMostSteps)
-    fail(INDWELL_ERROR_RUN_FAILED, "its sequence has {} steps, above {}. Run it in parts", a.steps, kMostSteps);
 
   auto* const spare = reinterpret_cast<float*>(emitter.workspace(3 * states * sizeof(float)));
   a.next_memory = op.cell == Cell::kLstm ? last_memory.as<float>() : spare + states;

@@ -152,7 +152,11 @@ constexpr Form kFourierForm{"Fourier transform", &kModule, emit_fourier};
 
 void lower(Lowering& to, const Node& node, const ir::Resize& op) {
   const Ref y = node.outputs[0];
-  if (op.stretches.size() == 2) return to.add({&kImageForm, op, {to.read_image(node.inputs[0])}, {to.place_image(y)}});
+  if (op.stretches.size() == 2) {
+    // Padding would be most of a mask or a flow, and only the kernels of images want it.
+    const bool pads = to.is_read_as_image(y) || 2 * y.dim(1).most() > chunk_elements(y.type());
+    return to.add({&kImageForm, op, {to.read_image(node.inputs[0])}, {to.place_image(y, pads)}});
+  }
   const Access x = to.read(node.inputs[0]);
   to.add({&kAxisForm, op, {x}, {to.place(y, order_of(x, to.sizes()))}});
 }

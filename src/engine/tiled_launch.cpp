@@ -144,8 +144,7 @@ void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
   const std::size_t vectors = std::size_t{a.rows} * a.row_vectors.value;
   if (a.splits > 1) a.partials = reinterpret_cast<float*>(emitter.workspace(a.splits * vectors * 4 * sizeof(float)));
   const auto first = tiling.method == Method::kPatch ? gemm::Kernel::gemm_patch_32_f32 : gemm::Kernel::gemm_32_f32;
-  emitter.launch(gemm::kModule, variant(first, 3 * (width - 1) + maths), shape,
-                 a);
+  emitter.launch(gemm::kModule, variant(first, 3 * (width - 1) + maths), shape, a);
   if (a.splits > 1) {
     emitter.launch(gemm::kModule, variant(gemm::Kernel::join_splits_f32, math == Math::kHalf ? 1 : 0),
                    blocks_for(static_cast<u32>(vectors), 128), a);

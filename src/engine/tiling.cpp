@@ -62,8 +62,9 @@ void outline_streaming(const GemmArguments& a, const Tiling& t, const Limits& gp
   // Asynchronous products still read one step's weights while the next begins.
   const bool overlaps = gpu.has_wgmma();
   o.weight_stages = std::min(t.stages + (overlaps ? 1 : 0), o.split_steps);
-  const u32 rows = t.method == Method::kPatch ? (o.split_steps > unit && a.run.value == kStepChunks ? 2 : 1) * o.patch_pixels
-                                              : std::min(t.stages, o.split_steps) * t.rows;
+  const u32 rows = t.method == Method::kPatch
+                       ? (o.split_steps > unit && a.run.value == kStepChunks ? 2 : 1) * o.patch_pixels
+                       : std::min(t.stages, o.split_steps) * t.rows;
   const u32 lines = std::max(o.weight_stages * t.columns + rows, t.teams > 1 ? 2 * t.columns : 0);
   o.team_bytes = divide_up(lines, 8U) * 8 * kStepBytes;
   o.shared_bytes = t.teams * (o.team_bytes + (overlaps ? kArrivalBytes : 0));

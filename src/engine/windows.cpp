@@ -143,19 +143,13 @@ void emit_pooled_convolution(Emitter& emitter) {
   const u32 slices = std::clamp(kBlockThreads / vectors, 1U, std::max(divide_up(input.count, 8U), 1U));
   const u32 blocks = divide_up<u32>(channels, kBlockThreads / 32 * 4);
   const Tensor weights = emitter.input(1);
-  const DenseArguments a{input.data,
-                         weights.data,
-                         emitter.input(2).as<float>(),
-                         input.pitch,
-                         pitch_in(weights),
-                         channels,
-                         input.count,
-                         divisor(vectors),
-                         slices,
-                         divisor(blocks),
-                         emitter.epilogue()};
+  const DenseArguments a{input.data,      weights.data,      emitter.input(2).as<float>(),
+                         input.pitch,     pitch_in(weights), channels,
+                         input.count,     divisor(vectors),  slices,
+                         divisor(blocks), emitter.epilogue()};
   emitter.reads_early({1, 2});
-  emitter.launch(kModule, input.type == weights.type ? for_type(Kernel::dense_f32, input.type) : Kernel::dense_of_parts_f16,
+  emitter.launch(kModule,
+                 input.type == weights.type ? for_type(Kernel::dense_f32, input.type) : Kernel::dense_of_parts_f16,
                  {{counted(1.0 * input.images * blocks)}, {kBlockThreads}, slices * vectors * 16}, a);
 }
 

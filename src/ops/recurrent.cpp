@@ -64,7 +64,8 @@ Results recur(const Call& call, Cell cell, i64 gates, const std::vector<std::str
   const i64 directions = direction == 2 ? 2 : 1;
   const i64 units = call.count("hidden_size", graph.sizes->fix(call.input(2, 3, 3).dim(2)));
   const Dim width = gates * units;
-  const Ref input_weights = with_dims(as_kernel_real(call.alike(1, 3, 3)), {directions, width, call.input(1, 3, 3).dim(2)});
+  const Ref input_weights =
+      with_dims(as_kernel_real(call.alike(1, 3, 3)), {directions, width, call.input(1, 3, 3).dim(2)});
   const Ref weights = with_dims(as_kernel_real(call.alike(2)), {directions, width, units});
   const Ref biases = call.has_input(3) ? with_dims(floats(call.alike(3)), {directions, 2 * width})
                                        : filled(graph, Type::kFloat, 0, {directions, 2 * width});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
 #include "passes/passes.hpp"
 
@@ -99,6 +100,31 @@ void fold_padding(Graph& graph, const Options& /*options*/) {
     }
     return graph.add(op, {lifted ? unsqueeze(x, 2) : x, node.inputs[1], node.inputs[2]}, x.type(),
                      node.outputs[0].dims());
+  });
+}
+
+void slice_before_resizing(Graph& graph, const Options& /*options*/) {
+  const auto takes_channels = [](const Node& node) {
+    const auto* const part = std::get_if<Slice>(&node.op);
+    const Ref x = part != nullptr ? node.inputs[0] : Ref();
+    if (!x.made_by<Resize>() || x.made_by<Resize>()->stretches.size() != 2 || x->producer->when != node.when)
+      return false;
+    const auto is_whole = [&](int axis) {
+      return part->starts[axis] == 0 && part->steps[axis] == 1 && node.outputs[0].dim(axis) == x.dim(axis);
+    };
+    return is_whole(0) && is_whole(2) && is_whole(3) && node.outputs[0].dim(1).known() && node.outputs[0].dim(1) != 0;
+  };
+  std::unordered_map<int, int> slices;
+  for (const Node* node : graph.nodes) {
+    if (takes_channels(*node)) ++slices[node->inputs[0]->id];
+  }
+  graph.rewrite([&](const Node& node) -> Ref {
+    if (!takes_channels(node) || slices[node.inputs[0]->id] != node.inputs[0]->readers) return {};
+    const Ref y = node.outputs[0];
+    const Ref small = y.input(0).input(0);
+    const Ref part = graph.add(node.op, {small}, y.type(), {small.dim(0), y.dim(1), small.dim(2), small.dim(3)});
+    graph.origin = y.input(0)->producer->origins.front();
+    return graph.add(y.input(0)->producer->op, {part}, y.type(), y.dims());
   });
 }
 

@@ -232,7 +232,8 @@ class Narrower {
       case Role::kMove: {
         const bool is_table = y.made_by<Index>() && node.inputs[0]->fixed;
         const Type type = storage_of(y, was_rounded || is_table);
-        return {type, type};
+        // Rounding a frame that is warped again and again would keep a second copy of it.
+        return {y.made_by<GridSample>() && first == Type::kFloat ? first : type, type};
       }
       case Role::kMap: {
         const Type type = storage_of(y, was_rounded);

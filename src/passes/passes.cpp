@@ -15,6 +15,7 @@ struct Pass {
 constexpr auto kPasses = std::to_array<Pass>({
     {"use_quantised_forms", use_quantised_forms},
     {"drop_idle_work", drop_idle_work},
+    {"slice_before_resizing", slice_before_resizing},
     {"fuse_norms", fuse_norms},
     {"fuse_attention", fuse_attention},  // before its scales are folded away
     {"fold_padding", fold_padding},

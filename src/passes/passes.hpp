@@ -21,6 +21,7 @@ void optimise(Graph& graph, const Options& options);
 
 void use_quantised_forms(Graph& graph, const Options& options);
 void drop_idle_work(Graph& graph, const Options& options);
+void slice_before_resizing(Graph& graph, const Options& options);
 void fuse_norms(Graph& graph, const Options& options);
 void fuse_attention(Graph& graph, const Options& options);
 void fold_padding(Graph& graph, const Options& options);

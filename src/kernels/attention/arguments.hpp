@@ -36,6 +36,7 @@ struct AttentionArguments {
   Heads output;
   Heads biases[kMostBiases];
   Heads mask;
+  float* bounds = nullptr;  // of floats, with a part for each head's 16 queries: see `kBoundSlots`
   Divisor tiles;
   Divisor heads[kHeadAxes];
   u32 bias_count = 0;

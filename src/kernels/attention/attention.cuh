@@ -5,6 +5,7 @@
 // same queries, and other keys.
 
 #include "kernels/attention/operands.cuh"
+#include "kernels/common/bounds.cuh"
 #include "kernels/common/fine.cuh"
 
 namespace iw::kernels {
@@ -285,6 +286,7 @@ class Attention {
 
   IW_DEVICE void store() {
     const Heads& out = a_.output;
+    Bounds bounds;
     IW_EACH(half, 2) {
       float total = totals_[half];
       total += __shfl_xor_sync(~0U, total, 1);
@@ -296,6 +298,12 @@ class Attention {
       const int left = static_cast<int>(out.length - lane() % 4 * 2);
       Pair<T> pairs[kHead / 8];
       IW_EACH(i, kHead / 4) store1(pairs[i / 2].elements + i % 2, sums_[i / 2][2 * half + i % 2] * inverse);
+      if (sizeof(T) == 4 && a_.bounds != nullptr) {
+        keep_branch();
+        IW_EACH(i, kHead / 4) {
+          if (const float x = load1(pairs[i / 2].elements + i % 2); i / 2 * 8 + i % 2 < left) bounds.add({x, x});
+        }
+      }
       if (out.in_pairs) {
         IW_EACH(i, kHead / 8) {
           if (i * 8 < left) *reinterpret_cast<Pair<T>*>(own + i * 8) = pairs[i];
@@ -306,6 +314,11 @@ class Attention {
         if (i / 2 * 8 + i % 2 < left) own[(i / 2 * 8 + i % 2) * out.step] = pairs[i / 2].elements[i % 2];
       }
     }
+    if (sizeof(T) != 4 || a_.bounds == nullptr) return;
+    const u32 bands = (out.rows + 15) / 16;
+    bounds.join_lanes();
+    bounds.leave(a_.bounds, quotient(blockIdx.x, a_.tiles) * bands + query(0) / 16,
+                 quotient(gridDim.x, a_.tiles) * bands);
   }
 
   const AttentionArguments& a_;

@@ -15,7 +15,7 @@
   IW_ATTENTION(X, 32, tf32, float, kTf32, 256, 2, 2)  \
   IW_ATTENTION(X, 64, tf32, float, kTf32, 256, 2, 1)  \
   IW_ATTENTION(X, 128, tf32, float, kTf32, 256, 1, 1) \
-  IW_FINE_ATTENTION(X, 32) \
-  IW_FINE_ATTENTION(X, 64) \
+  IW_FINE_ATTENTION(X, 32)                            \
+  IW_FINE_ATTENTION(X, 64)                            \
   IW_FINE_ATTENTION(X, 128)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -20,6 +20,8 @@ using i64 = std::int64_t;
 
 constexpr int kChunkBytes = 16;
 constexpr int kBlockThreads = 256;
+/// A kernel may leave this many pairs of floats that together have the range of its result, for quantising that.
+constexpr int kBoundSlots = 2048;
 constexpr int kMostTeams = 4;
 constexpr int kMostAxes = 16;
 constexpr float kLog2OfE = 1.44269504F;  // NOLINT(modernize-use-std-numbers): for the device too

@@ -183,7 +183,8 @@ IW_DEVICE void dense(const DenseArguments& a) {
   const u32 channel = (peel(image, a.image_blocks) * (kBlockThreads / 32) + threadIdx.x / 32) * 4;
   const bool works = channel < a.channels;
   const u32 rows = channel < a.epilogue.length ? min(a.epilogue.length - channel, 4U) : 0;
-  const Weight* const weights = static_cast<const Weight*>(a.weights) + std::size_t{rows > 0 ? channel : 0} * a.weights_pitch;
+  const Weight* const weights =
+      static_cast<const Weight*>(a.weights) + std::size_t{rows > 0 ? channel : 0} * a.weights_pitch;
   constexpr u32 kSector = 32 / sizeof(Weight);
   const u32 span = rows > 0 ? (rows - 1) * a.weights_pitch + vectors * 4 : 0;
   for (u32 i = lane * kSector; i < span; i += 32 * kSector) prefetch(weights + i);

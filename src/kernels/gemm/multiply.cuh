@@ -64,8 +64,8 @@ IW_DEVICE void multiply_plainly(float (&sums)[kColumns / 2], const Fragments& ro
       const float4 upper = load((byte < kChunkBytes ? own[0] : own[2]) + within);
       const float4 lower = load((byte < kChunkBytes ? own[1] : own[3]) + within);
       IW_EACH(i, kColumns / 4) {
-        const float4 weights = as_multiplied<kMath>(load(columns + i / 2 * 8 * kStepBytes +
-                                    swizzled(lane % 4 * 2 + i % 2, 2 * k + byte / kChunkBytes) + within));
+        const float4 weights = as_multiplied<kMath>(load(
+            columns + i / 2 * 8 * kStepBytes + swizzled(lane % 4 * 2 + i % 2, 2 * k + byte / kChunkBytes) + within));
         const int at = i / 2 * 4 + i % 2;
         sums[at] = dot_add(upper, weights, sums[at]);
         sums[at + 2] = dot_add(lower, weights, sums[at + 2]);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Joins a few channels of several images into whole pixels. A thread makes one, so that a warp reads runs of each plane.
+// Joins a few channels of several images into whole pixels. A thread makes one, so that a warp reads runs of each
+// plane.
 
 #include "kernels/common/device.cuh"
 #include "kernels/interleave/arguments.hpp"

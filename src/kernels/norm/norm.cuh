@@ -2,6 +2,7 @@
 
 #include <cfloat>
 
+#include "kernels/common/bounds.cuh"
 #include "kernels/common/epilogue.cuh"
 #include "kernels/norm/arguments.hpp"
 
@@ -26,34 +27,18 @@ IW_DEVICE float sum_team(float value, u32 team) {
   return join_team(value, team, [](float a, float b) { return a + b; });
 }
 
-struct Bounds {
-  float least = 0;
-  float greatest = 0;
-
-  /// The first `count` of them.
-  IW_DEVICE void add(float4 v, int count) {
-    const float each[4] = {v.x, v.y, v.z, v.w};
-    IW_EACH(i, 4) {
-      if (i < count) least = fminf(least, each[i]), greatest = fmaxf(greatest, each[i]);
-    }
+/// Every thread of the block calls it.
+IW_DEVICE void store_bounds(const RowArguments& a, Bounds bounds, u32 row, u32 lane) {
+  bounds.join_lanes(min(a.team, 32U));
+  if (a.team > 32) {
+    auto* const warps = reinterpret_cast<Bounds*>(shared_bytes()) + threadIdx.x / 32;
+    __syncthreads();
+    if (lane % 32 == 0) *warps = bounds;
+    __syncthreads();
+    for (u32 i = 1; lane == 0 && i < a.team / 32; ++i) bounds.add(warps[i]);
   }
-
-  /// Every thread of the block calls it.
-  IW_DEVICE void store(const RowArguments& a, u32 row, u32 lane) {
-    for (u32 mask = min(a.team, 32U) / 2; mask > 0; mask /= 2) {
-      least = fminf(least, __shfl_xor_sync(~0U, least, mask));
-      greatest = fmaxf(greatest, __shfl_xor_sync(~0U, greatest, mask));
-    }
-    if (a.team > 32) {
-      auto* const warps = reinterpret_cast<Bounds*>(shared_bytes()) + threadIdx.x / 32;
-      __syncthreads();
-      if (lane % 32 == 0) *warps = *this;
-      __syncthreads();
-      for (u32 i = 1; lane == 0 && i < a.team / 32; ++i) add(make_float4(warps[i].least, warps[i].greatest, 0, 0), 2);
-    }
-    if (lane == 0 && row < a.rows) reinterpret_cast<Bounds*>(a.bounds)[row] = *this;
-  }
-};
+  if (lane == 0 && row < a.rows) reinterpret_cast<Bounds*>(a.bounds)[row] = bounds;
+}
 
 /// A row that fits in its team's registers is read once.
 template <int kCount>
@@ -131,7 +116,7 @@ IW_DEVICE void normalise_rows(const RowArguments& a) {
     finish(e, values, sites);
     if (a.bounds != nullptr) IW_EACH(i, kCount) bounds.add(values[i], left_of(sites, i, e.length));
   }
-  if (a.bounds != nullptr) bounds.store(a, row, lane);
+  if (a.bounds != nullptr) store_bounds(a, bounds, row, lane);
 }
 
 /// As `sum_team`, where a team is within a warp or is the whole block. Each call has its own `slot`.
@@ -219,7 +204,7 @@ IW_DEVICE void standardise(const RowArguments& a) {
   if (a.bounds == nullptr) return;
   Bounds bounds;
   IW_EACH(i, kCount) bounds.add(values[i], has(i) ? 4 : 0);
-  bounds.store(a, row, lane);
+  store_bounds(a, bounds, row, lane);
 }
 
 }  // namespace iw::kernels

@@ -46,6 +46,7 @@ struct QuantisedArguments {
   const float* input_scale = nullptr;
   const u8* input_zero = nullptr;
   u32* exact_sums = nullptr;  // dense int32, in place of the epilogue
+  float* bounds = nullptr;    // of a product of integers: see `kBoundSlots`
 
   u32 rows = 0;
   u32 depth = 0;
@@ -84,7 +85,7 @@ struct Floats {
 
 struct RangeArguments {
   Floats input;
-  float* bounds = nullptr;  // the least and the greatest, for each block
+  float* bounds = nullptr;  // see `kBoundSlots`
 };
 
 struct DynamicQuantiseArguments {

@@ -2,53 +2,34 @@
 
 // DynamicQuantizeLinear, with ONNX Runtime's arithmetic.
 
+#include "kernels/common/bounds.cuh"
 #include "kernels/common/general.cuh"
 #include "kernels/quantised/arguments.hpp"
 
 namespace iw::kernels {
 
-/// It always holds 0, and passes over NaN.
-struct Range {
-  float least = 0;
-  float greatest = 0;
-
-  IW_DEVICE void add(float low, float high) {
-    least = fminf(least, low);
-    greatest = fmaxf(greatest, high);
-  }
-};
-
 /// Every thread gets the range of all that the block's threads read, from their `first` on.
-IW_DEVICE Range range_in_block(const Floats& x, i64 first, i64 stride) {
-  Range range;
+IW_DEVICE Bounds range_in_block(const Floats& x, i64 first, i64 stride) {
+  Bounds range;
 #pragma unroll 4
-  for (i64 i = first; i < x.vectors; i += stride) {
-    const float4 v = load4(x.data + 4 * i);
-    range.add(fminf(fminf(v.x, v.y), fminf(v.z, v.w)), fmaxf(fmaxf(v.x, v.y), fmaxf(v.z, v.w)));
-  }
+  for (i64 i = first; i < x.vectors; i += stride) range.add(load4(x.data + 4 * i), 4);
 #pragma unroll 1
-  for (i64 i = 4 * x.vectors + first; i < x.count; i += stride) range.add(x.data[i], x.data[i]);
-  IW_EACH(i, 5) range.add(__shfl_xor_sync(~0U, range.least, 1 << i), __shfl_xor_sync(~0U, range.greatest, 1 << i));
-  auto* const warps = reinterpret_cast<Range*>(shared_bytes());
-  if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = range;
-  __syncthreads();
-  range = warps[threadIdx.x % (kRangeThreads / 32)];
-  IW_EACH(i, 4) range.add(__shfl_xor_sync(~0U, range.least, 1 << i), __shfl_xor_sync(~0U, range.greatest, 1 << i));
-  static_assert(kRangeThreads == 32 << 4);
+  for (i64 i = 4 * x.vectors + first; i < x.count; i += stride) range.add({x.data[i], x.data[i]});
+  range.join_block();
   return range;
 }
 
 IW_DEVICE void find_block_ranges(const RangeArguments& a) {
   await_inputs();
-  const Range range = range_in_block(a.input, blockIdx.x * kRangeThreads + threadIdx.x, gridDim.x * kRangeThreads);
-  if (threadIdx.x < 2) a.bounds[2 * blockIdx.x + threadIdx.x] = threadIdx.x == 0 ? range.least : range.greatest;
+  const Bounds range = range_in_block(a.input, blockIdx.x * kRangeThreads + threadIdx.x, gridDim.x * kRangeThreads);
+  if (threadIdx.x < 32) range.leave(a.bounds, blockIdx.x, gridDim.x);
 }
 
 IW_DEVICE void quantise_dynamically(const DynamicQuantiseArguments& a) {
   await_inputs();
   const i64 own = i64{blockIdx.x} * kRangeThreads + threadIdx.x;
   float4 next = load4_if(own < a.input.vectors, a.input.data + 4 * own);  // travels with the samples
-  const Range range = range_in_block(a.samples, threadIdx.x, kRangeThreads);
+  const Bounds range = range_in_block(a.samples, threadIdx.x, kRangeThreads);
   const auto saturated = [](float level) { return fminf(fmaxf(level, 0), 255); };
   const float scale = range.greatest == range.least ? 1 : (range.greatest - range.least) / 255;
   const float zero = rintf(saturated(-range.least / scale));

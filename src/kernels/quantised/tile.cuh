@@ -3,6 +3,7 @@
 // What the products share. Each warp reads its operands straight from memory, through L1, for one tile and one share of
 // the depth. The shares then meet in shared memory, on their way to the epilogue.
 
+#include "kernels/common/bounds.cuh"
 #include "kernels/common/epilogue.cuh"
 #include "kernels/quantised/arguments.hpp"
 
@@ -66,7 +67,7 @@ class Tile {
   }
 
   /// Takes sums as tensor cores leave them, for each 16 rows and 8 columns.
-  IW_DEVICE void finish_fragments(Sum (&sums)[kRows / kPassRows][kColumns / 8][4]) const {
+  IW_DEVICE void finish_fragments(Sum (&sums)[kRows / kPassRows][kColumns / 8][4]) {
 #pragma unroll 1
     for (u32 first = 0; first < kRows; first += kPassRows) {
       if (first > 0) __syncthreads();
@@ -76,10 +77,14 @@ class Tile {
       }
       finish_staged(first);
     }
+    if (!kOfIntegers || a_.bounds == nullptr) return;
+    __syncthreads();
+    bounds_.join_block();
+    if (threadIdx.x < 32) bounds_.leave(a_.bounds, blockIdx.x, gridDim.x);
   }
 
   /// Every thread of the block calls it.
-  IW_DEVICE void finish_staged(u32 first_row) const {
+  IW_DEVICE void finish_staged(u32 first_row) {
     constexpr int kBatch = kColumns > kStripColumns ? 2 : 1;
     const u32 member = split * 32 + threadIdx.x % 32;
     const u32 within = own_column();
@@ -101,6 +106,7 @@ class Tile {
         sites[i].valid = valid;
       }
       if (!kOfIntegers || a_.exact_sums == nullptr) finish(a_.epilogue, values, sites);
+      if (kOfIntegers && a_.bounds != nullptr) IW_EACH(i, kBatch) bounds_.add(values[i], left_of(sites, i, a_.columns));
     }
   }
 
@@ -149,6 +155,7 @@ class Tile {
 
   const QuantisedArguments& a_;
   Columns columns_{};
+  Bounds bounds_;
   float input_scale_ = 1;
   u32 input_zero_ = 0;
 };

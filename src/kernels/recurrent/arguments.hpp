@@ -32,14 +32,14 @@ struct Gate {
 struct CellArguments {
   const void* inputs = nullptr;   // [time][sequence][direction][gate][unit], already multiplied and biased
   const void* weights = nullptr;  // [direction][gate][unit][unit]
-  const float* extras = nullptr;   // for each direction and unit: an LSTM's three peepholes, or a GRU's inner bias
+  const float* extras = nullptr;  // for each direction and unit: an LSTM's three peepholes, or a GRU's inner bias
   const int* lengths = nullptr;
   const float* hidden = nullptr;
   const float* memory = nullptr;
   float* next_hidden = nullptr;
   float* next_memory = nullptr;  // a GRU in two launches keeps its update gate here, and then its reset state
   float* output = nullptr;       // [time][sequence][direction][unit]
-  i64 time_stride = 0;  // of the inputs
+  i64 time_stride = 0;           // of the inputs
   i64 sequence_stride = 0;
   u32 step = 0;
   u32 steps = 0;

@@ -62,7 +62,8 @@ template <typename T>
 IW_DEVICE void load_inputs(const CellArguments& a, u32 direction, u32 sequence, u32 unit, u32 step, Unit& own) {
   const u32 time = step < own.length && (a.reversed || direction > 0) ? own.length - 1 - step : step;
   own.row = (std::size_t{time} * a.sequences + sequence) * a.directions + direction;
-  const T* const inputs = static_cast<const T*>(a.inputs) + time * a.time_stride + sequence * a.sequence_stride + direction * a.gates * a.units + unit;
+  const T* const inputs = static_cast<const T*>(a.inputs) + time * a.time_stride + sequence * a.sequence_stride +
+                          direction * a.gates * a.units + unit;
   IW_EACH(gate, 4) own.inputs[gate] = load1_if(gate < static_cast<int>(a.gates), inputs + gate * a.units);
 }
 

@@ -27,8 +27,10 @@ IW_DEVICE void step_cells(const CellArguments& a) {
   float weights[4][kTerms];
   const auto load_all_weights = [&](u32 begin) {
     IW_EACH(gate, 4) {
-      load_terms(weights[gate], gate >= first_gate && gate < gates,
-                 static_cast<const T*>(a.weights) + (std::size_t{direction * a.gates + gate} * a.units + unit) * a.units, begin);
+      load_terms(
+          weights[gate], gate >= first_gate && gate < gates,
+          static_cast<const T*>(a.weights) + (std::size_t{direction * a.gates + gate} * a.units + unit) * a.units,
+          begin);
     }
   };
   load_all_weights(0);
@@ -85,7 +87,9 @@ IW_DEVICE void run_sequence(const CellArguments& a) {
   IW_EACH(gate, 4) IW_EACH(i, kVectors) {
     const u32 first = (i * kUnitLanes + lane) * 4;
     const T* const from = static_cast<const T*>(a.weights) + ((direction * a.gates + gate) * a.units + unit) * a.units;
-    const auto weight = [&](u32 term) { return load1_if(gate < static_cast<int>(a.gates) && term < a.units, from + term); };
+    const auto weight = [&](u32 term) {
+      return load1_if(gate < static_cast<int>(a.gates) && term < a.units, from + term);
+    };
     weights[gate][i] = make_float4(weight(first), weight(first + 1), weight(first + 2), weight(first + 3));
   }
   await_inputs();

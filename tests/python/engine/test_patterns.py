@@ -302,6 +302,13 @@ def few_channels_joined(g):
     return g.conv(g.concat("x", g.conv("x", 5), g.op("Slice", "x", *map(g.integers, ([2], [-9], [1], [-1])))), 8)
 
 
+@pattern(6, channels=5)
+@pattern(6, channels=5, name="half_flow_and_mask_enlarged", real=np.float16)
+def flow_and_mask_enlarged(g):
+    both = g.enlarge("x", mode="linear")
+    return g.op("Mul", g.slice(both, 1, 0, 4), 2), g.op("Sigmoid", g.slice(both, 1, 4, 5))
+
+
 @pattern(6, channels=4200, sizes=[(2, 2, 3)])
 def groups_wider_than_a_block(g):
     return g.op("GroupNormalization", "x", g.weights(4200), g.weights(4200), num_groups=2)

@@ -107,6 +107,39 @@ def test_the_range_of_a_norms_result_is_that_of_its_rows(shape):
     assert_agrees(hidden.run(feeds), expected, 0)
 
 
+def integer_layer(g, x):
+    y, scale, zero = g.several(3, "DynamicQuantizeLinear", x)
+    sums = g.cast(g.op("MatMulInteger", y, weights(g, (8, 68), np.int8), zero), np.float32)
+    return g.op("Relu", g.op("Mul", sums, g.op("Mul", scale, scales(g, 68))))
+
+
+def attention_layer(g, x):
+    return g.op("Attention", x, x, x)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (integer_layer, (1, 1, 0, 8)),
+        (integer_layer, (1, 3, 37, 8)),
+        (attention_layer, (0, 1, 3, 8)),
+        (attention_layer, (2, 5, 70, 8)),
+        (attention_layer, (1, 2050, 1, 8)),
+    ],
+)
+def test_the_range_of_a_result_is_gathered_as_it_is_made(layer, shape):
+    g = Graph(opset=23)
+    made = layer(g, g.input("x", ["n", "heads", "rows", 8]))
+    y, scale, zero = g.several(3, "DynamicQuantizeLinear", made)
+    alone = Graph()
+    results = alone.several(3, "DynamicQuantizeLinear", alone.input("x", None))
+    feeds = {"x": g.random.normal(size=shape).astype(np.float32)}
+    (values,) = on_engine(g.model(made), tf32=True).run(feeds).values()
+    stock = on_stock(alone.model((results[0], np.uint8), results[1], (results[2], np.uint8)))
+    session = on_engine(g.model((y, np.uint8), scale, (zero, np.uint8)), tf32=True)
+    assert_agrees(session.run(feeds), stock.run(None, {"x": values}), 0)
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_products_of_integers_are_exact(seed):
     g = Graph(seed=seed)
