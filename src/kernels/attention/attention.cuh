@@ -207,7 +207,9 @@ class Attention {
   }
 
   IW_DEVICE void accumulate(const Scores& weights, const char* values) {
-    if constexpr (kMath == Math::kHalf) {
+    if constexpr (kFine) {
+      accumulate_finely(weights, values);
+    } else if constexpr (kMath == Math::kHalf) {
       const auto pair = [](const float* two) { return same_bits<u32>(__floats2half2_rn(two[0], two[1])); };
       const char* const own = values + lane() % 16 * kPitch + lane() / 16 * kChunkBytes;
       u32 rows[kKeys / 16][4];
@@ -224,27 +226,28 @@ class Attention {
     } else {
       // A sum does not care for the order of its terms, so the weights stay in the lanes that have them.
       const char* const own = values + lane() % 4 * 2 * kPitch + lane() / 4 * sizeof(float);
-      const auto value = [own](int offset) { return split_for_tf32(*reinterpret_cast<const u32*>(own + offset)); };
+      const auto value = [own](int offset) { return to_tf32(*reinterpret_cast<const u32*>(own + offset)); };
       u32 rows[kKeys / 8][4];
-      IW_EACH(i, kKeys / 2) rows[i / 4][i % 4] = same_bits<u32>(weights[i / 4][i % 2 * 2 + i % 4 / 2]);
-      if constexpr (kFine) {
-        IW_EACH(k, kKeys / 8) split_row(rows[k], rows[k][0], rows[k][2]);
-      } else {
-        round_operands<kMath>(rows);
-      }
+      IW_EACH(i, kKeys / 2) rows[i / 4][i % 4] = to_tf32(same_bits<u32>(weights[i / 4][i % 2 * 2 + i % 4 / 2]));
       IW_EACH(i, kSteps) {
         if (i % 2 == 0 && !uses(a_.values, i)) break;
-        FineSums fine_sums;
         IW_EACH(k, kKeys / 8) {
-          const Split pair[2] = {value(k * 8 * kPitch + i * 32), value((k * 8 + 1) * kPitch + i * 32)};
-          if constexpr (kFine) {
-            fine_sums.add(rows[k], pair[0], pair[1]);
-          } else {
-            warp_multiply<kMath>(sums_[i], rows[k], pair[0].leading, pair[1].leading);
-          }
+          warp_multiply<kMath>(sums_[i], rows[k], value(k * 8 * kPitch + i * 32), value((k * 8 + 1) * kPitch + i * 32));
         }
-        if constexpr (kFine) IW_EACH(column, 2) sums_[i][column] += fine_sums.total(column);
       }
+    }
+  }
+
+  IW_DEVICE void accumulate_finely(const Scores& weights, const char* values) {
+    const char* const own = values + lane() % 4 * 2 * kPitch + lane() / 4 * sizeof(float);
+    const auto value = [own](int offset) { return split_for_tf32(*reinterpret_cast<const u32*>(own + offset)); };
+    u32 rows[kKeys / 8][4];
+    IW_EACH(k, kKeys / 8) split_row(rows[k], same_bits<u32>(weights[k][0]), same_bits<u32>(weights[k][1]));
+    IW_EACH(i, kSteps) {
+      if (i % 2 == 0 && !uses(a_.values, i)) break;
+      FineSums sums;
+      IW_EACH(k, kKeys / 8) sums.add(rows[k], value(k * 8 * kPitch + i * 32), value((k * 8 + 1) * kPitch + i * 32));
+      IW_EACH(column, 2) sums_[i][column] += sums.total(column);
     }
   }
 

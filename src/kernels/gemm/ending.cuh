@@ -39,7 +39,9 @@ class RowEnding {
   }
 
   IW_DEVICE void finish(float4 (&values)[kCount], u32* overflow) const {
-    if constexpr (sizeof(T) == 2) {
+    if constexpr (sizeof(T) == 2 && kCount == 8) {
+      if (e_.levels.factors != nullptr) return finish_levels_in_halves(values);
+    } else if constexpr (sizeof(T) == 2) {
       if (e_.levels.factors != nullptr) return finish_levels(values);
     }
     const auto plus = [](float x, float y) { return x + y; };
@@ -53,6 +55,11 @@ class RowEnding {
   }
 
  private:
+  friend class RowEnding<T, 2 * kCount>;
+
+  IW_DEVICE RowEnding(const Ending& ending, u32 line, u32 channel, int left)
+      : e_(ending), line_(line), channel_(channel), left_(left) {}
+
   template <typename Element = T>
   IW_DEVICE Element* address(const Plain& x) const {
     return static_cast<Element*>(x.data) + (std::size_t{line_} * x.pitch + channel_);
@@ -63,6 +70,17 @@ class RowEnding {
     Element* const to = address<Element>(e_.output);
     IW_EACH(i, kCount) {
       if (16 * i < left_) store4(to + 16 * i, values[i]);
+    }
+  }
+
+  /// The widest tile has registers for only half of a row's factors.
+  IW_DEVICE void finish_levels_in_halves(float4 (&values)[kCount]) const {
+    constexpr int kHalf = kCount / 2;
+#pragma unroll 1
+    for (int first = 0; first < kCount; first += kHalf) {
+      float4 some[kHalf];
+      IW_EACH(i, kHalf) some[i] = values[i], values[i] = values[kHalf + i];
+      RowEnding<T, kHalf>(e_, line_, channel_ + 16 * first, left_ - 16 * first).finish_levels(some);
     }
   }
 
