@@ -39,7 +39,7 @@ class RowEnding {
   }
 
   IW_DEVICE void finish(float4 (&values)[kCount], u32* overflow) const {
-    if constexpr (sizeof(T) == 2 && kCount == 8) {
+    if constexpr (sizeof(T) == 2 && kCount % 4 == 0) {
       if (e_.levels.factors != nullptr) return finish_levels_in_halves(values);
     } else if constexpr (sizeof(T) == 2) {
       if (e_.levels.factors != nullptr) return finish_levels(values);
@@ -73,7 +73,7 @@ class RowEnding {
     }
   }
 
-  /// The widest tile has registers for only half of a row's factors.
+  /// A wide tile has registers for only half of a row's factors.
   IW_DEVICE void finish_levels_in_halves(float4 (&values)[kCount]) const {
     constexpr int kHalf = kCount / 2;
 #pragma unroll 1

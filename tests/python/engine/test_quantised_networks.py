@@ -107,6 +107,19 @@ def test_a_quantised_network_agrees_with_onnxruntime(seed, tmp_path):
     assert np.linalg.norm(actual - expected) <= 0.3 * np.linalg.norm(ideal - expected)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_quantised_residual_keeps_its_levels_in_any_tiling(seed, tmp_path, monkeypatch):
+    monkeypatch.setenv("INDWELL_TILING_SEED", str(seed))
+    g = Graph(seed=seed)
+    x = convolution(g, g.input("x", [1, 8, 5, 6]), 8, 120, 1)
+    joined = g.op("Add", convolution(g, x, 120, 120, 1), convolution(g, x, 120, 120, 1) if seed % 2 else x)
+    _, model, feeds = quantised(g, (convolution(g, joined, 120, 120, 1), (1, 8, 5, 6)), "QDQ", tmp_path)
+    (actual,), (expected,) = on_engine(model).run(feeds).values(), on_stock(model).run(None, feeds)
+    level = np.diff(np.unique(expected)).min()
+    assert np.abs(actual - expected).max() <= 2.1 * level
+    assert np.mean(actual != expected) < 0.05
+
+
 def steps(model):
     return [layer["kind"] for layer in on_engine(model, tf32=True).describe()["fusion"]["layers"]]
 
