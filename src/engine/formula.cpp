@@ -169,6 +169,7 @@ class Selector {
     }
     if (const auto action = term.op == Opcode::kTanh ? cubic_tanh(term.operands[0]) : std::nullopt) return action;
     if (term.op == Opcode::kNeg) return affine(a, {-1});
+    if (term.op == Opcode::kExpm1) return affine(unary({.verb = Verb::kExp}, a), {1, -1});
     const auto verb = verb_of(term.op);
     if (!verb || (term.type == Type::kBool && term.op == Opcode::kAdd)) return std::nullopt;
     return operand(1) < 0 ? unary({.verb = *verb}, a) : binary(*verb, a, operand(1));

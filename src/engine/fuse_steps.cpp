@@ -124,7 +124,7 @@ class Fuser {
       waiting.insert(more.begin(), more.end());
       if (waiting.empty() || !take(chain, waiting.extract(waiting.begin()).value())) break;
       const bool ends = to_second_source && chain.step.sources.size() > 1;
-      if (waiting.empty() && ends == to_second_source && is_runnable(chain.step)) best = chain;
+      if (waiting.empty() && ends == to_second_source && is_runnable(chain)) best = chain;
       if (ends) break;
     }
     if (!best) return;
@@ -137,10 +137,14 @@ class Fuser {
     steps_[place].for_each_read([&](const Access& x) { readers_[x.buffer].insert(place); });
   }
 
-  bool is_runnable(Step& step) const {
+  bool is_runnable(Chain& chain) const {
+    Step& step = chain.step;
     step.code = assemble(step.formula, step.form->has_epilogue);
     const Access& output = step.outputs[0];
-    if (!step.form->has_epilogue) return step.code || output.padded < 0;
+    // The general kernel is several times slower than two fast maps.
+    const auto is_general = [&](int member) { return !steps_[member].code; };
+    if (!step.form->has_epilogue)
+      return step.code || (output.padded < 0 && std::ranges::any_of(chain.members, is_general));
     return step.code && (output.padded < 0 || (output.padded == 3 && output.type == step.formula.terms[0].type));
   }
 

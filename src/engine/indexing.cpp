@@ -11,8 +11,12 @@ IW_MODULE(index, IW_INDEX_KERNELS, false);
 
 void emit_index(Emitter& emitter) {
   const auto& op = emitter.op<ir::Index>();
-  const Tensor table = op.scatter ? emitter.output() : emitter.input(0);
-  const Tensor listed = op.scatter ? emitter.input(2) : emitter.output();
+  Tensor table = op.scatter ? emitter.output() : emitter.input(0);
+  Tensor listed = op.scatter ? emitter.input(2) : emitter.output();
+  if (!op.scatter && listed.padded >= 0) {  // the zeros move with the rest
+    listed.dims[listed.padded] = padded_length(listed.dims[listed.padded], listed.type);
+    listed.strides[listed.padded] = table.strides[table.padded] = 1;
+  }
   const Tensor indices = emitter.input(1);
   if (op.scatter) emit_copy(emitter, table, emitter.input(0));
   IndexArguments a{.listed = listed.data,
@@ -122,7 +126,13 @@ void lower(Lowering& to, const Node& node, const ir::Index& op) {
   // With the table's rank, its axes keep their order in memory.
   const bool alike =
       y.rank() == node.inputs[0].rank() && (op.scatter || std::ranges::count(op.follows, -1) == std::ssize(op.indexed));
-  step.outputs = {alike ? to.place(y, order_of(step.inputs[0], to.sizes())) : to.place_densely(y)};
+  const Access& table = step.inputs[0];
+  const bool takes_padded_rows = !op.scatter && y.rank() > 0 && table.padded >= 0 &&
+                                 op.follows.back() == table.padded && y.dim(-1) == table.dims[table.padded] &&
+                                 step.inputs[1].strides[y.rank() - 1] == 0;
+  step.outputs = {takes_padded_rows ? to.place(y, ir::axes_between(0, y.rank()), true)
+                  : alike           ? to.place(y, order_of(table, to.sizes()))
+                                    : to.place_densely(y)};
   to.add(std::move(step));
 }
 

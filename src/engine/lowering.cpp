@@ -48,14 +48,19 @@ Axes order_for_reshape(const Access& x, const Dims& dims, Sizes& sizes) {
 
 Lowering::Lowering(const ir::Graph& graph, Program& program)
     : graph_(graph), program_(program), exact_(passes::find_exact_values(graph)), accesses_(graph.value_count()) {
+  constexpr int kDeepestNesting = 256;  // since placing a part first places its whole
+  std::vector<int> depths(graph.value_count());
   for (const Node* node : graph.nodes) {
     const auto* const concat = std::get_if<ir::Concat>(&node->op);
     if (concat == nullptr || node->when != 1 || std::ranges::any_of(node->outputs[0].dims(), &Dim::depends_on_data))
       continue;
     Dim start = 0;
     for (const Ref part : node->inputs) {
-      if (!part->fixed && !node->outputs[0]->fixed)
-        parts_.try_emplace(part->id, Part{node->outputs[0], concat->axis, start});
+      const Ref whole = node->outputs[0];
+      if (!part->fixed && !whole->fixed && depths[part->id] < kDeepestNesting &&
+          parts_.try_emplace(part->id, Part{whole, concat->axis, start}).second) {
+        depths[whole->id] = std::max(depths[whole->id], depths[part->id] + 1);
+      }
       start = start + part.dim(concat->axis);
     }
   }

@@ -141,6 +141,17 @@ Matrices matrices_of(const Tensor& x) {
           aligned && x.strides[3] == 1};
 }
 
+/// Where tiles are too few to fill the GPU, as in attention between channels, more blocks share their sums.
+u32 split_depth(u32 depth, u32 tiles, Type type, const Limits& gpu) {
+  // Each launch more costs about this many steps, and one thread joins all the parts of a result.
+  constexpr u32 kLeastSteps = 8;
+  constexpr u32 kMostSplits = 128;
+  const u32 step = kStepBytes / bytes_of(type);
+  const u32 steps = divide_up(depth, step);
+  const u32 splits = std::min({3 * gpu.multiprocessors / tiles, steps / kLeastSteps, kMostSplits});
+  return splits > 2 ? divide_up(steps, splits) * step : depth;
+}
+
 void emit_product(Emitter& emitter) {
   const Tensor left = emitter.input(0);
   const Tensor y = emitter.output();
@@ -149,10 +160,20 @@ void emit_product(Emitter& emitter) {
   a.row_tiles = divisor(divide_up<u32>(a.left.rows, kProductTile));
   const u32 blocks = counted(static_cast<double>(y.dims[0] * y.dims[1]) * a.column_tiles.value * a.row_tiles.value);
   a.height = divisor(y.dims[1]);
+  a.images = static_cast<u32>(y.dims[0]);
+  a.split_depth = split_depth(a.depth, blocks, left.type, emitter.limits());
   a.epilogue = emitter.epilogue();
+  GemmArguments join{.splits = 1};
+  if (a.split_depth < a.depth) {
+    join = product_of_rows(y, a.depth, left.type);
+    join.epilogue = a.epilogue;
+    split_sums(join, divide_up(a.depth, a.split_depth), emitter);
+    a.epilogue = epilogue_into(join.partials, Type::kFloat, y.dims[1], y.dims[2], join.columns.value);
+  }
   emitter.count_flops(2.0 * static_cast<double>(y.count()) * a.depth);
   emitter.launch(gemm::kModule, variant(gemm::Kernel::product_f32, static_cast<int>(emitter.math(left.type))),
-                 {{blocks}, {128}, 2 * kProductTile * kStepBytes}, a);
+                 {{blocks, join.splits}, {128}, 2 * kProductTile * kStepBytes}, a);
+  join_sums(join, left.type, emitter);
 }
 
 constexpr Form kPackForm{"weight packing", &gemm::kModule, emit_pack};

@@ -100,6 +100,20 @@ GemmArguments product_of_rows(const Tensor& y, u32 depth, Type type) {
           .columns = divisor(divide_up<i64>(y.dims[3], kColumnUnit) * kColumnUnit)};
 }
 
+void split_sums(GemmArguments& a, u32 splits, Emitter& emitter) {
+  a.splits = splits;
+  a.row_vectors = divisor(a.groups * a.columns.value / 4);
+  const u64 bytes = u64{splits} * a.rows * a.row_vectors.value * 4 * sizeof(float);
+  if (splits > 1) a.partials = reinterpret_cast<float*>(emitter.workspace(bytes));
+}
+
+void join_sums(const GemmArguments& a, Type type, Emitter& emitter) {
+  if (a.splits > 1) {
+    emitter.launch(gemm::kModule, for_type(gemm::Kernel::join_splits_f32, type),
+                   blocks_for(a.rows * a.row_vectors.value, 128), a);
+  }
+}
+
 void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
   a.ending = ending_of(a, math == Math::kHalf ? Type::kHalf : Type::kFloat);
   if (a.rows <= kSkinnyRows && a.pointwise && a.groups == 1 && a.phases == 1 && math != Math::kFloat)
@@ -139,16 +153,10 @@ void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
   a.team_threads = 2 * tiling.rows;
   a.weight_stages = outline.weight_stages;
   a.split_steps = outline.split_steps;
-  a.splits = tiling.splits;
-  a.row_vectors = divisor(a.groups * a.columns.value / 4);
-  const std::size_t vectors = std::size_t{a.rows} * a.row_vectors.value;
-  if (a.splits > 1) a.partials = reinterpret_cast<float*>(emitter.workspace(a.splits * vectors * 4 * sizeof(float)));
+  split_sums(a, tiling.splits, emitter);
   const auto first = tiling.method == Method::kPatch ? gemm::Kernel::gemm_patch_32_f32 : gemm::Kernel::gemm_32_f32;
   emitter.launch(gemm::kModule, variant(first, 3 * (width - 1) + maths), shape, a);
-  if (a.splits > 1) {
-    emitter.launch(gemm::kModule, variant(gemm::Kernel::join_splits_f32, math == Math::kHalf ? 1 : 0),
-                   blocks_for(static_cast<u32>(vectors), 128), a);
-  }
+  join_sums(a, math == Math::kHalf ? Type::kHalf : Type::kFloat, emitter);
 }
 
 }  // namespace iw::engine

@@ -82,6 +82,19 @@ Dim quotient_by_number(Dim a, i64 b) {
                                                          std::floor(remainder.most() / divisor));
 }
 
+/// The same number, with the remainders that it adds up spelt out, so that they may cancel.
+Dim spelt_out(Dim dim, int depth) {
+  if (dim.known() || depth == 0) return dim;
+  Sizes& sizes = owner(dim);
+  Dim sum = 0;
+  for (const Monomial& term : terms_of(dim)) {
+    const bool is_whole = term.atoms.size() == 1 && sizes.atom(term.atoms[0]).kind == Kind::kWhole;
+    sum = sum +
+          (is_whole ? spelt_out(sizes.atom(term.atoms[0]).a, depth - 1) * term.coefficient : sizes.polynomial({term}));
+  }
+  return sum;
+}
+
 std::optional<Dim> apply_as_algebra(Opcode op, Dim a, Dim b) {
   // clang-format off
   switch (op) {
@@ -102,6 +115,8 @@ std::optional<Dim> apply_as_algebra(Opcode op, Dim a, Dim b) {
   if (op == Opcode::kDiv && natural) return quotient(a, b);
   if (op == Opcode::kDiv && b.least() > 0 && b.known()) return exact_quotient(a, b);
   if (b.least() > 0 && (op == Opcode::kMod || (op == Opcode::kRemainder && natural))) {
+    // A size that has been padded to whole windows is often padded again.
+    if (b.known() && exact_quotient(spelt_out(a, 2), b)) return 0;
     const Dim rest = a - quotient(a, b) * b;
     return rest.known() ? rest : owner(rest).atom({Kind::kWhole, rest}, 0, b.most() - 1);
   }

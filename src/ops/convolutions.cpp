@@ -130,7 +130,17 @@ struct Convolution {
     return move_axis(regroup(stacked, last, last + 1, {weights.dim(0), weights.dim(2)}), last, last - 1);
   }
 
+  /// For a window that slides along the first of three axes alone, as in time.
+  Ref merge_last_axes(Ref bias) {
+    const Dims plane{x.dim(3), x.dim(4)};
+    Convolution flat{
+        merge_axes(x, 3, 5), merge_axes(weights, 4, 6), {windows[0], {}}, {lengths[0], product(plane)}, transposed};
+    return regroup(flat.build(bias), 3, 4, plane);
+  }
+
   Ref build(Ref bias) {
+    const auto is_still = [&](int axis) { return windows[axis] == Window() && lengths[axis] == x.dim(axis + 2); };
+    if (windows.size() == 3 && is_still(1) && is_still(2)) return merge_last_axes(bias);
     if (windows.size() > 2) return fold_first_axis(bias);
     if (windows.size() == 1) {
       return pick(

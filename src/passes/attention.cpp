@@ -180,12 +180,27 @@ class Match {
   Ref mask_;
 };
 
-/// The product with weights that x is a view of, if only views read it.
+/// The product with weights that x comes from, by way of views, a cache, norms and rotations. Nothing if it has work to
+/// take into its epilogue, which a merged one could not.
 Ref projection_behind(Ref x) {
-  while (x->producer != nullptr && x->readers == 1 && (is_view(x->producer->op) || x.made_by<Concat>()))
-    x = x->producer->inputs.back();
-  const bool movable = (x.made_by<Linear>() || x.made_by<QuantisedLinear>()) && x->producer->when == 1 &&
-                       (!x.input(2) || x.input(2)->fixed) && x.input(1)->fixed;
+  bool has_epilogue = false;
+  for (int step = 0; step < 2 * kLongestChain && x->producer != nullptr; ++step) {
+    const std::vector<Ref>& inputs = x->producer->inputs;
+    if (x.made_by<Elementwise>()) {
+      has_epilogue = true;
+      x = inputs[0]->fixed ? inputs.back() : inputs[0];
+    } else if (x.made_by<Normalise>() || x.made_by<Concat>()) {
+      has_epilogue = false;
+      x = inputs.back();
+    } else if (is_view(x->producer->op)) {
+      x = inputs[0];
+    } else {
+      break;
+    }
+    has_epilogue = has_epilogue && x->readers == 1;
+  }
+  const bool movable = !has_epilogue && (x.made_by<Linear>() || x.made_by<QuantisedLinear>()) &&
+                       x->producer->when == 1 && (!x.input(2) || x.input(2)->fixed) && x.input(1)->fixed;
   // Each part of a merged product must begin a chunk.
   return movable && x.dim(-1).value() * bytes_of(x.type()) % kernels::kChunkBytes == 0 ? x : Ref();
 }

@@ -75,7 +75,53 @@ Ref folded(Ref result) {
   return {};
 }
 
+/// The image whose pixels x repeats twice on both axes, or nothing.
+Ref undoubled(Ref x) {
+  if (!is_private(x) || !x.made_by<Reshape>() || !x.input(0).made_by<Expand>()) return {};
+  const Ref small = x.input(0).input(0);
+  if (small.rank() != 6 || small.dim(3) != 1 || small.dim(5) != 1) return {};
+  const Dims dims{small.dim(0), small.dim(1), small.dim(2), small.dim(4)};
+  const Sizes& sizes = *x.graph().sizes;
+  const auto same = [&](Dim a, Dim b) { return sizes.same(a, b); };
+  const bool doubles = x.input(0).dims() == Dims{dims[0], dims[1], dims[2], 2, dims[3], 2} &&
+                       std::ranges::equal(x.dims(), Dims{dims[0], dims[1], 2 * dims[2], 2 * dims[3]}, same);
+  return doubles ? reshape(small, dims) : Ref();
+}
+
 }  // namespace
+
+void fold_upsampling(Graph& graph, const Options& /*options*/) {
+  // The weights grow by up to 7/9, and wider layers work on images too small to repay that.
+  constexpr i64 kMostChannelPairs = i64{512} * 512;
+  const auto suits = [](const Window& window) {
+    const auto is_inside = [&](Dim pad) { return pad.known() && pad.value() < window.kernel; };
+    return window.kernel > 1 && window.kernel % 2 == 1 && window.stride == 1 && window.dilation == 1 &&
+           is_inside(window.pad) && is_inside(window.pad_end);
+  };
+  const auto spread = [](const Window& window) {
+    return Window{window.kernel + 1, 2, 1, window.kernel - 1 - window.pad, window.kernel - 1 - window.pad_end};
+  };
+  graph.rewrite([&](const Node& node) -> Ref {
+    const auto* const op = std::get_if<Conv>(&node.op);
+    if (op == nullptr || op->transposed || !suits(op->y) || !suits(op->x)) return {};
+    Ref weights = node.inputs[1];
+    if (!weights->fixed || weights.dim(0) != 1 || (weights.dim(1) * weights.dim(2)).value() > kMostChannelPairs ||
+        weights.dim(1) * weights.dim(2) == 1) {
+      return {};
+    }
+    const Ref x = undoubled(node.inputs[0]);
+    if (!x) return {};
+    // Two neighbouring taps meet the same pixel, so each result needs only their sum.
+    weights = widen(weights);
+    for (const int axis : {3, 4}) {
+      weights = reverse(weights, axis);
+      weights = pad_axis(weights, axis, 0, 1) + pad_axis(weights, axis, 1, 0);
+    }
+    const Ref y = node.outputs[0];
+    return graph.add(Conv{spread(op->y), spread(op->x), true}, {x, cast(weights, x.type()), y.input(2)}, y.type(),
+                     y.dims());
+  });
+}
 
 void fold_padding(Graph& graph, const Options& /*options*/) {
   graph.rewrite([&](const Node& node) -> Ref {

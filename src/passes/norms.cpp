@@ -44,6 +44,9 @@ Ref as_unit_length(Ref y) {
       root.input(0).input(0) != x || x.dims() != y.dims()) {
     return {};
   }
+  // A block takes a whole row, so a few rows of all an image's pixels would leave the GPU idle.
+  constexpr double kLongestRow = 16384;
+  if (x.dim(sum->axes.front()).most() > kLongestRow) return {};
   return normalise_axis(RowNorm::kUnitLength, x, sum->axes.front(), static_cast<float>(above->second));
 }
 

@@ -16,10 +16,14 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"use_quantised_forms", use_quantised_forms},
     {"drop_idle_work", drop_idle_work},
     {"slice_before_resizing", slice_before_resizing},
+    {"nest_concatenations", nest_concatenations},
+    {"view_exchanged_halves", view_exchanged_halves},
+    {"gather_moved_rows", gather_moved_rows},
     {"fuse_norms", fuse_norms},
     {"fuse_attention", fuse_attention},  // before its scales are folded away
     {"fold_padding", fold_padding},
     {"fold_constants_into_weights", fold_constants_into_weights},
+    {"fold_upsampling", fold_upsampling},
     {"merge_projections", merge_projections},  // once each has its bias
 });
 

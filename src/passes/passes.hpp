@@ -22,10 +22,14 @@ void optimise(Graph& graph, const Options& options);
 void use_quantised_forms(Graph& graph, const Options& options);
 void drop_idle_work(Graph& graph, const Options& options);
 void slice_before_resizing(Graph& graph, const Options& options);
+void nest_concatenations(Graph& graph, const Options& options);
+void view_exchanged_halves(Graph& graph, const Options& options);
+void gather_moved_rows(Graph& graph, const Options& options);
 void fuse_norms(Graph& graph, const Options& options);
 void fuse_attention(Graph& graph, const Options& options);
 void fold_padding(Graph& graph, const Options& options);
 void fold_constants_into_weights(Graph& graph, const Options& options);
+void fold_upsampling(Graph& graph, const Options& options);
 void merge_projections(Graph& graph, const Options& options);
 
 /// For each value: whether element-wise work leads from it to a Floor, a comparison or the like, where a change of

@@ -170,6 +170,9 @@ struct ProductArguments {
   Matrices left;
   Matrices right;
   u32 depth = 0;
+  /// The grid's second axis shares the depth, this much each. Its results are as many more `images` each.
+  u32 split_depth = 0;
+  u32 images = 0;
   Divisor column_tiles;
   Divisor row_tiles;
   Divisor height;

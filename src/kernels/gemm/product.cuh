@@ -72,19 +72,22 @@ IW_DEVICE void product(const ProductArguments& a) {
   using Part = WarpPart<kProductTile, 1>;
   const Fragments fragments[1] = {Fragments::from(first)};
   Part::Sums sums = {};
+  const u32 begin = blockIdx.y * a.split_depth;
+  const u32 end = min(a.depth, begin + a.split_depth);
+  image += blockIdx.y * a.images;
 
   await_inputs();
-  left.load(0, a.depth);
-  right.load(0, a.depth);
+  left.load(begin, end);
+  right.load(begin, end);
 #pragma unroll 1
-  for (u32 next = kStep; next - kStep < a.depth; next += kStep) {
+  for (u32 next = begin + kStep; next - kStep < end; next += kStep) {
     left.template store<false, kMath>(rows);
     right.template store<true, kMath>(columns);
     publish_copies();
     __syncthreads();
-    if (next < a.depth) {
-      left.load(next, a.depth);
-      right.load(next, a.depth);
+    if (next < end) {
+      left.load(next, end);
+      right.load(next, end);
     }
     multiply<T, kMath, Part>(sums, fragments, shared_start(), [] {});
     settle<kMath>(sums);

@@ -314,10 +314,117 @@ def groups_wider_than_a_block(g):
     return g.op("GroupNormalization", "x", g.weights(4200), g.weights(4200), num_groups=2)
 
 
+def to_unit_length(g, x):
+    length = g.op("Clip", g.op("ReduceL2", x, g.integers([-1])), 1e-12)
+    return g.op("Div", x, g.op("Expand", length, g.op("Shape", x)))
+
+
 @pattern(1, sizes=[(2, 3, 20)])
 def unit_length(g):
-    length = g.op("Clip", g.op("ReduceL2", "x", g.integers([-1])), 1e-12)
-    return g.op("Div", "x", g.op("Expand", length, g.op("Shape", "x")))
+    return to_unit_length(g, g.reshape("x", [0, 0, 0, 20]))
+
+
+@pattern(10, sizes=[(2, 6, 10), (1, 41, 43)], tf32=True)
+@pattern(10, sizes=[(1, 41, 43)], name="half_attention_between_channels", real=np.float16)
+def attention_between_channels(g):
+    x = g.reshape(g.conv("x", 16), [0, 2, 8, -1])
+    unit = to_unit_length(g, x)
+    scores = g.op("Mul", g.op("MatMul", unit, g.op("Transpose", unit, perm=[0, 1, 3, 2])), g.weights((2, 1, 1)))
+    return g.op("MatMul", g.op("Softmax", scores), x)
+
+
+def dense_block(g, order):
+    parts = [g.conv("x", 16)]
+    for _ in range(4):
+        parts.append(g.op("LeakyRelu", g.same(g.concat(*parts[::order]), 8)))
+    return g.op("Add", g.same(g.concat(*parts[::order]), 16), parts[0])
+
+
+for real in (np.float32, np.float16):
+    for order in (1, -1):
+        pattern(7, name=f"dense_block_{order}_{np.dtype(real)}", real=real)(lambda g, o=order: dense_block(g, o))
+
+
+@pattern(None)
+def concatenations_that_only_begin_alike(g):
+    a, b, c = (g.conv("x", channels) for channels in (8, 3, 8))
+    joined = [(a, b), (a, c, b), (a, c, b, b), (c, b, b), (a, a), (a, a, a)]
+    return [g.op("Concat", a, c, axis=2), *(g.concat(*parts) for parts in joined)]
+
+
+@pattern(4, channels=6, sizes=[(2, 6, 10), (1, 1, 1)])
+@pattern(4, channels=6, name="half_enlarged_by_convolutions", real=np.float16)
+def enlarged_by_convolutions(g):
+    y = g.op("LeakyRelu", g.same(g.enlarge("x"), 20))
+    return g.same(g.conv(g.enlarge(y), 3, (5, 3), pads=[4, 0, 1, 2]), 2)
+
+
+@pattern(None, sizes=[(1, 3, 4)])
+def enlarged_for_other_convolutions(g):
+    forms = [{"dilations": [2, 1]}, {"strides": [1, 2]}, {"pads": [3, 0, 0, 0]}, {"group": 2}]
+    return [g.conv(g.enlarge(g.conv("x", 4)), 4, (3, 3), **form) for form in forms]
+
+
+def rolled(g, x, shift):
+    for axis in (1, 2):
+        x = g.op("Concat", g.slice(x, axis, shift, 2**63 - 1), g.slice(x, axis, 0, shift), axis=axis)
+    return x
+
+
+@pattern(30, sizes=[(2, 4, 6), (1, 8, 6)])
+@pattern(30, name="half_shifted_windows", real=np.float16)
+@pattern(18, name="fixed_shifted_windows", edit=fix_shape)
+def shifted_windows(g):
+    x = g.op("Transpose", g.conv("x", 18), perm=[0, 2, 3, 1])
+    for _ in range(4):
+        windows = g.op("Transpose", g.reshape(rolled(g, x, 1), [0, 0, -1, 2, 18]), perm=[0, 2, 1, 3, 4])
+        made = g.op("Transpose", g.op("MatMul", windows, g.weights((18, 18), 18)), perm=[0, 2, 1, 3, 4])
+        x = g.op("Add", x, rolled(g, g.op("Reshape", made, g.op("Shape", x)), -1))
+    return x
+
+
+@pattern(2, sizes=[(1, 3, 5), (1, 2, 12), (1, 1, 1)])
+def padded_again_to_whole_windows(g):
+    y = "x"
+    for window in map(g.integers, ([12], [12], [4], [8])):
+        missing = g.op("Mod", g.op("Sub", window, g.op("Mod", g.op("Shape", y, start=3), window)), window)
+        y = g.op("Pad", y, g.op("Concat", g.integers([0] * 7), missing, axis=0), mode="edge")
+    return y
+
+
+def rotary_attention(g, interleaved):
+    def heads(count):
+        return g.op(
+            "Transpose",
+            g.reshape(g.op("MatMul", x, g.weights((32, count * 16), 32)), [0, 0, count, 16]),
+            perm=[0, 2, 1, 3],
+        )
+
+    def rotated(y):
+        if interleaved:
+            a, b = (g.op("Unsqueeze", g.slice(y, 3, first, 16, 2), g.integers([4])) for first in (0, 1))
+            turned = g.reshape(g.op("Concat", g.op("Neg", b), a, axis=4), [0, 0, 0, 16])
+        else:
+            turned = g.op("Concat", g.op("Neg", g.slice(y, 3, 8, 16)), g.slice(y, 3, 0, 8), axis=3)
+        return g.op("Add", g.op("Mul", y, np.cos(angles)), g.op("Mul", turned, np.sin(angles)))
+
+    angles = g.random.uniform(0, 6, (12, 16))
+    x = g.op("Transpose", g.reshape("x", [0, 0, 12]), perm=[0, 2, 1])
+    scores = g.op("MatMul", rotated(heads(2)), g.op("Transpose", rotated(heads(2)), perm=[0, 1, 3, 2]))
+    return g.op("MatMul", g.op("Softmax", g.op("Div", scores, 16)), heads(2))
+
+
+for real in (np.float32, np.float16):
+    for interleaved in (False, True):
+        label = f"rotary_{'pairs' if interleaved else 'halves'}_{np.dtype(real)}"
+        pattern(6, 32, [(2, 3, 4)], label, tf32=True, real=real)(lambda g, i=interleaved: rotary_attention(g, i))
+
+
+@pattern(3, sizes=[(2, 6, 10), (1, 1, 2)])
+def convolution_in_time_alone(g):
+    clip = g.reshape("x", [0, 0, 0, 2, -1])
+    y = g.op("Conv", clip, g.weights((8, 8, 3, 1, 1), 24), pads=[2, 0, 0, 0, 0, 0])
+    return g.op("ConvTranspose", g.op("Relu", y), g.weights((8, 3, 2, 1, 1), 8), strides=[2, 1, 1])
 
 
 @pattern(1, channels=3, sizes=[(2, 10, 16)], tf32=True)
@@ -338,6 +445,27 @@ def test_a_pattern_agrees_with_onnxruntime_in_few_steps(name):
         assert_agrees(session.run({"x": x}), stock.run(None, {"x": x}), tolerance(x.dtype, tf32), f"at {x.shape}")
     layers = session.describe()["fusion"]["layers"]
     assert steps is None or 0 < len(layers) <= steps, [(layer["kind"], layer["operators"]) for layer in layers]
+
+
+def test_elu_and_long_formulas_stay_on_the_fast_maps():
+    g = Graph()
+    y = g.op("Elu", g.input("x", [3, 50]))
+    for _ in range(14):
+        y = g.op("Sin", y)
+    model, feeds = g.model(y), {"x": g.random.normal(size=(3, 50)).astype(np.float32)}
+    session = on_engine(model)
+    assert_agrees(session.run(feeds), on_stock(model).run(None, feeds), 1e-6)
+    kernels = [each["kernel"] for each in session.profile(values=feeds)["kernels"]]
+    assert 0 < len(kernels) <= 3 and all("map" in name for name in kernels), kernels
+
+
+def test_concatenations_may_nest_to_any_depth():
+    g = Graph()
+    y = part = g.op("Abs", g.input("x", [4]))
+    for _ in range(20000):
+        y = g.op("Concat", y, part, axis=0)
+    (made,) = on_engine(g.model(y)).run({"x": np.float32([1, -2, 3, -4])}).values()
+    np.testing.assert_array_equal(made, np.tile([1, 2, 3, 4], 20001))
 
 
 def test_a_mask_that_a_graph_makes_beside_the_projections_is_ready_and_whole():

@@ -34,6 +34,23 @@ def test_attention_of_few_queries_keeps_fp32s_precision(queries, keys, head):
     check_with_tf32(model, FP32, q=q, k=k, v=v)
 
 
+@pytest.mark.parametrize("real", [np.float32, np.float16])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(24, 2500, 24), (1, 1601, 3), (70, 1536, 17)])
+def test_blocks_share_the_long_sums_of_a_small_product(real, rows, depth, columns):
+    g = Graph(real)
+    product = g.op("MatMul", g.input("a", [2, 3, rows, "depth"]), g.input("b", [2, 3, "depth", columns]))
+    model = g.model(g.op("Relu", g.op("Add", product, g.weights((2, 3, rows, columns)))))
+    a, b = g.random.normal(size=(2, 3, rows, depth)), g.random.normal(0, depth**-0.5, (2, 3, depth, columns))
+    session, feeds = on_engine(model), {"a": a.astype(real), "b": b.astype(real)}
+    assert_agrees(session.run(feeds), on_stock(model).run(None, feeds), tolerance(real))
+
+
+def test_the_long_sums_of_a_small_product_take_several_blocks():
+    g = Graph()
+    session = on_engine(g.model(g.op("MatMul", g.input("a", [1, 768]), g.input("b", [768, 1]))), tf32=True)
+    assert math.prod(session.profile({"a": (1, 768), "b": (768, 1)})["kernels"][0]["grid"]) > 2
+
+
 def test_many_rows_meet_weights_that_are_rounded_to_nearest():
     last_place = 2.0**-10
     weights = np.array([1 + 0.4 * last_place, 1 + 0.6 * last_place, -2 + 0.1 * last_place, math.inf], np.float32)

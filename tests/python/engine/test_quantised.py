@@ -56,7 +56,8 @@ def test_a_round_trip_is_exact(dtype, shape, form):
     grid = scales(g, shape, 8 / 2 ** ml_dtypes.iinfo(dtype).bits), weights(g, shape, dtype)
     y = g.op("DequantizeLinear", g.op("QuantizeLinear", g.input("x", [2, 21, 5]), *grid, **form), *grid, **form)
     session = compare(g.model(y), {"x": g.random.normal(0, 3, (2, 21, 5)).astype(np.float32)})
-    assert len(kinds(session)) == 1
+    outgrows_one_fast_map = ml_dtypes.iinfo(dtype).bits == 16 and shape != ()
+    assert len(kinds(session)) == 1 + outgrows_one_fast_map
 
 
 @pytest.mark.parametrize("dtype", LEVELS[:4])
