@@ -77,7 +77,7 @@ struct ModelInfo {
   std::int64_t ir_version = 0;
   std::map<std::string, std::int64_t> opsets;
   std::map<std::string, std::string> metadata;
-  /// The model's operators; under ONNX Runtime, those that are left after its optimisation.
+  /// The model's operators; under ONNX Runtime, those that are left after its optimisation, unless it uses NHWC.
   std::set<std::string> operators;
   /// On a GPU: the nodes placed on the CPU, other than shape arithmetic.
   std::vector<NodeName> cpu_nodes;

@@ -114,6 +114,7 @@ class Surveyor {
   // NOLINTNEXTLINE(misc-no-recursion)
   void node(const Node& node, int depth) {
     ++survey_.operators[node.domain.empty() ? std::string(node.type) : format("{}::{}", node.domain, node.type)];
+    if (node.type == "Dropout" && node.inputs.size() > 2) survey_.may_drop_out = true;
 
     for (const std::string_view input : node.inputs) note_read(input);
     if (computes_on_shapes(node)) {

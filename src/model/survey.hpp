@@ -16,6 +16,7 @@ struct Survey {
   bool has_fp16_product = false;
   /// Some input has an open dimension, or no rank.
   bool has_open_input = false;
+  bool may_drop_out = false;  // a Dropout has the input that can turn it on
   std::int64_t ir_version = 0;
   std::map<std::string, std::int64_t> opsets;      // by domain; ONNX's own is ""
   std::map<std::string, std::uint64_t> operators;  // counts, by "Conv" or "com.microsoft::Attention"

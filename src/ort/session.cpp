@@ -63,6 +63,16 @@ SessionOptions without_faulty_rewrites(SessionOptions options, const model::Surv
   return options;
 }
 
+/// Once it has changed the layout, ONNX Runtime lists only the nodes that it added. Replay must know of the others.
+void add_unlisted_operators(const SessionOptions& options, const model::Survey& survey, ModelInfo& info) {
+  const auto chosen = options.provider_options.find("prefer_nhwc");
+  if (chosen == options.provider_options.end() ? options.nhwc != INDWELL_ON : chosen->second == "0") return;
+  for (const auto& [name, count] : survey.operators) {
+    const std::string type = name.substr(name.rfind(':') + 1);
+    if (type != "Dropout" || survey.may_drop_out) info.operators.insert(type);
+  }
+}
+
 /// A provider's compiled form of a model is read and written beside the model's file.
 bool must_load_as_it_is(const model::Source& source, const SessionOptions& options) {
   const auto compiles = options.config.find("ep.context_enable");
@@ -116,6 +126,7 @@ Session::Session(const model::Source& source, SessionOptions options, const Plac
     throw;
   }
   info_ = read_model_info(*session_, source, placement.context != nullptr || variant.stands_in_for_gpu);
+  if (placement.context != nullptr) add_unlisted_operators(options_, source.survey(), info_);
   restore_declared_shapes(info_.outputs, source);
   for (Port& input : info_.inputs) input.on_host = input.on_host || (variant.stands_in_for_gpu && !input.unread);
   if (partition != nullptr) {

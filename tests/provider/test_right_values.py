@@ -71,3 +71,25 @@ def test_a_factor_is_not_folded_into_fp16_weights(load, kind, x, factor):
 def test_an_fp16_mean_is_summed_in_fp32(load):
     source = model("(float16[256, 256] x) => (float16[1, 1] y) { y = ReduceMean(x) }")
     assert_array_equal(load(source).run({"x": np.full((256, 256), 3, np.float16)})["y"], [[3]])
+
+
+@needs_gpu
+@pytest.mark.parametrize("layout", [{"nhwc": True}, {"provider_options": {"prefer_nhwc": "1"}}], ids=str)
+@pytest.mark.parametrize(
+    ("node", "obstacle"),
+    [
+        ("RandomUniformLike(c)", "RandomUniformLike draws new random numbers on each run"),
+        ("Dropout(c, ratio, training)", "Dropout draws new random numbers on each run"),
+        ("Dropout(c)", ""),
+    ],
+)
+def test_random_numbers_are_not_replayed_in_nhwc(layout, node, obstacle):
+    source = model(
+        f"(float[1,8,4,4] x) => (float[1,8,4,4] y) {{ c = Conv(x, w)  r = {node}  y = Mul(c, r) }}",
+        w=numbers(8, 8, 1, 1),
+        ratio=np.array(0.5, np.float32),
+        training=np.array(True),
+    )
+    described = indwell.Session(source, "cuda", fusion=False, **layout).describe()
+    assert {"Transpose", "Conv", "Mul"} <= set(described["operators"])
+    assert described["replay"] == {"possible": not obstacle, "reason": obstacle}
