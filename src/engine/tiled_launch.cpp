@@ -70,7 +70,6 @@ void shape_patch(GemmArguments& a, const Tiling& tiling, const Outline& outline)
              .pixels = outline.patch_pixels,
              .line_shift = a.y.dilation * outline.patch_width - a.taps_x.value * a.x.dilation,
              .height = outline.patch_pixels / std::max(outline.patch_width, 1U),
-             .second_buffer = a.run.value == kStepChunks ? outline.patch_pixels * kStepBytes : 0,
              .pitch = outline.patch_pitch};
 }
 

@@ -125,6 +125,8 @@ void visit_streaming(const GemmArguments& a, Math math, Tiling t, const Limits& 
       // An odd width is for leaving out the packed weights' padding, which a join of splits would read.
       const bool odd = columns % kColumnUnit != 0;
       if (columns > a.columns.value || (odd && across * columns >= a.columns.value)) continue;
+      // Runs of half a step have that width's kernel to themselves, since a choice in the loop slows every patch.
+      if (t.method == Method::kPatch && odd != (a.run.value < kStepChunks)) continue;
       const i64 whole = i64{tiles.row_tiles} * across * a.groups;
       for (const u32 splits : {1, 2, 3, 4, 6, 8, 12, 16}) {
         if (odd && splits > 1) break;

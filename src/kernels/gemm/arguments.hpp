@@ -37,10 +37,9 @@ struct Patch {
   std::uint32_t pixels = 0;
   std::uint32_t line_shift = 0;  // in pixels, from past one line of taps to the next line
   std::uint32_t height = 0;
-  std::uint32_t second_buffer = 0;  // its offset, if there is one
-  Divisor pixel_chunks;             // these three are of a resident product
-  std::uint32_t turns = 0;          // that a team takes to load it
-  std::uint32_t pitch = 0;          // an odd number of chunks, so that eight pixels fall on different banks
+  Divisor pixel_chunks;     // these three are of a resident product
+  std::uint32_t turns = 0;  // that a team takes to load it
+  std::uint32_t pitch = 0;  // an odd number of chunks, so that eight pixels fall on different banks
 };
 
 /// A tensor of the input's type, in whole vectors, with a row for each of the product's; or one for all.

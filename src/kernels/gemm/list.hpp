@@ -6,11 +6,11 @@
   X(name##_##columns##_f16, GemmArguments, threads, blocks, (gemm<__half, Math::kHalf, columns, Rows>)) \
   X(name##_##columns##_tf32, GemmArguments, threads, blocks, (gemm<float, Math::kTf32, columns, Rows>))
 
-#define IW_GEMMS(X, name, Rows)      \
-  IW_GEMM(X, name, Rows, 32, 768, 1) \
-  IW_GEMM(X, name, Rows, 48, 512, 1) \
-  IW_GEMM(X, name, Rows, 64, 512, 1) \
-  IW_GEMM(X, name, Rows, 96, 512, 1) \
+#define IW_GEMMS(X, name, Rows, OddRows) \
+  IW_GEMM(X, name, Rows, 32, 768, 1)     \
+  IW_GEMM(X, name, OddRows, 48, 512, 1)  \
+  IW_GEMM(X, name, Rows, 64, 512, 1)     \
+  IW_GEMM(X, name, Rows, 96, 512, 1)     \
   IW_GEMM(X, name, Rows, 128, 512, 1)
 
 #define IW_NARROW(X, columns, blocks)                                      \
@@ -21,8 +21,8 @@
   X(gemm_narrow_##columns##_tf32, GemmArguments, 32 * kNarrowWarps, blocks, (narrow_gemm<float, Math::kTf32, columns>))
 
 #define IW_GEMM_KERNELS(X)                                                 \
-  IW_GEMMS(X, gemm, GatheredRows)                                          \
-  IW_GEMMS(X, gemm_patch, PatchRows)                                       \
+  IW_GEMMS(X, gemm, GatheredRows, GatheredRows)                            \
+  IW_GEMMS(X, gemm_patch, PatchRows, HalfPatchRows)                        \
   IW_NARROW(X, 8, 6)                                                       \
   IW_NARROW(X, 16, 5)                                                      \
   IW_NARROW(X, 32, 5)                                                      \

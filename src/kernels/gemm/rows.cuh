@@ -183,30 +183,33 @@ class Rectangle {
 /// The patch of input under a rectangle is loaded once for each run of channels, and every tap reads that, shifted.
 /// This needs a stride of 1, and a ring that is shorter than a run's taps. Runs of a whole step take turns in two
 /// buffers. Runs of half a step take turns in the halves of one, and a step then has two taps.
-template <typename T, typename Part>
-class PatchRows : public Rectangle {
+template <typename T, typename Part, u32 kRun>
+class PatchInRuns : public Rectangle {
  public:
-  IW_DEVICE PatchRows(const GemmArguments& a, const Team& team, Shared ring, u32 tile, u32 group, u32 first_step)
+  IW_DEVICE PatchInRuns(const GemmArguments& a, const Team& team, Shared ring, u32 tile, u32 group, u32 first_step)
       : Rectangle(a, tile),
         team_(team),
         ring_(ring),
         origin_(origin_of<T>(a, 0, group)),
-        byte_(quotient(first_step, a.taps) * kStepBytes + (team.thread & (a.run.value - 1)) * kChunkBytes),
+        byte_(quotient(first_step, a.taps) * kStepBytes + team.thread % kRun * kChunkBytes),
         half_(pinned(threadIdx.x % 32 / 16)) {
     IW_EACH(i, Part::kBands) pixels_[i] = pinned(pixel_of(a, Part::first_row(team.thread) + 16 * i + fragment_row()));
   }
 
   IW_DEVICE void load() {
-    until_load_ -= in_halves() ? 2 : 1;
-    if (until_load_ >= 0) return;
-    until_load_ += static_cast<int>(a_.taps.value);
-    const u32 first = quotient(team_.thread, a_.run);
-    const u32 together = quotient(team_.size, a_.run);
+    if constexpr (kInHalves) {
+      if ((until_load_ -= 2) >= 0) return;
+      until_load_ += static_cast<int>(a_.taps.value);
+    } else {
+      if (until_load_-- != 0) return;
+      until_load_ = static_cast<int>(a_.taps.value) - 1;
+    }
+    const u32 first = team_.thread / kRun;
     const u32 height = byte_ < a_.group_inputs * sizeof(T) ? a_.y.size : 0;
     const u32 corner = (image * a_.y.size + top - a_.y.pad) * a_.x.size + left - a_.x.pad;
-    Shared to = ring_ + filling_ + swizzled(first, byte_ / kChunkBytes % kStepChunks);
+    Shared to = ring_ + filling_ + swizzled(first, (kInHalves ? byte_ / kChunkBytes : team_.thread) % kStepChunks);
 #pragma unroll 2
-    for (u32 done = 0; done < a_.patch.pixels; done += together, to += together * kStepBytes) {
+    for (u32 done = 0; done < a_.patch.pixels; done += team_.size / kRun, to += team_.size * (kStepBytes / kRun)) {
       u32 row = done + first;
       const u32 column = peel(row, a_.patch.width);
       const bool present =
@@ -215,21 +218,21 @@ class PatchRows : public Rectangle {
       if (done + first < a_.patch.pixels)
         copy_chunk<false>(shared_at(to), origin_ + byte_ + source * static_cast<u32>(a_.pitch * sizeof(T)), present);
     }
-    byte_ += a_.run.value * kChunkBytes;
-    filling_ ^= a_.patch.second_buffer;
+    byte_ += kRun * kChunkBytes;
+    if constexpr (!kInHalves) filling_ ^= a_.patch.pixels * kStepBytes;
   }
 
   IW_DEVICE void next(Fragments (&bands)[Part::kBands]) {
     IW_EACH(i, Part::kBands) bands[i] = fragments_of(i);
     advance();
-    if (!in_halves()) return;
-    keep_branch();
-    IW_EACH(i, 2 * Part::kBands) bands[i / 2].at[2 + i % 2] = fragments_of(i / 2).at[i % 2];
-    advance();
+    if constexpr (kInHalves) {
+      IW_EACH(i, 2 * Part::kBands) bands[i / 2].at[2 + i % 2] = fragments_of(i / 2).at[i % 2];
+      advance();
+    }
   }
 
  private:
-  IW_DEVICE bool in_halves() const { return a_.run.value < kStepChunks; }
+  static constexpr bool kInHalves = kRun < kStepChunks;
 
   IW_DEVICE Fragments fragments_of(int band) const {
     return Fragments::from(ring_ + reading_ + swizzled(pixels_[band] + shift_, half_));
@@ -243,8 +246,11 @@ class PatchRows : public Rectangle {
     }
     if (++tap_ == a_.taps.value) {
       tap_ = shift_ = 0;
-      reading_ ^= a_.patch.second_buffer;
-      half_ ^= a_.run.value % kStepChunks;
+      if constexpr (kInHalves) {
+        half_ ^= kRun;
+      } else {
+        reading_ ^= a_.patch.pixels * kStepBytes;
+      }
     }
   }
 
@@ -261,5 +267,10 @@ class PatchRows : public Rectangle {
   u32 filling_ = 0;  // offsets of the buffers
   u32 reading_ = 0;
 };
+
+template <typename T, typename Part>
+using PatchRows = PatchInRuns<T, Part, kStepChunks>;
+template <typename T, typename Part>
+using HalfPatchRows = PatchInRuns<T, Part, kStepChunks / 2>;
 
 }  // namespace iw::kernels

@@ -19,12 +19,12 @@ IW_DEVICE void step_cells(const CellArguments& a) {
   const std::size_t states = std::size_t{a.directions} * a.sequences * a.units;
   const float* const hidden = (a.cell == Cell::kGruState ? a.next_memory + states : a.hidden) +
                               (std::size_t{direction} * a.sequences + first) * a.units;
-  const auto load_terms = [&](float(&to)[kTerms], bool present, const auto* row, u32 begin) {
-    const auto* const from = row + begin + lane;
+  const auto load_terms = [&]<typename Term>(Term(&to)[kTerms], bool present, const Term* row, u32 begin) {
+    const Term* const from = row + begin + lane;
     const int left = present ? static_cast<int>(a.units - begin - lane) : 0;
-    IW_EACH(k, kTerms) to[k] = load1_if(32 * k < left, from + 32 * k);
+    IW_EACH(k, kTerms) to[k] = 32 * k < left ? from[32 * k] : Term{};
   };
-  float weights[4][kTerms];
+  T weights[4][kTerms];  // widening them here would hold up the next step's start
   const auto load_all_weights = [&](u32 begin) {
     IW_EACH(gate, 4) {
       load_terms(
@@ -48,7 +48,7 @@ IW_DEVICE void step_cells(const CellArguments& a) {
 #pragma unroll 1
   for (u32 next = 32 * kTerms;; next += 32 * kTerms) {
     IW_EACH(k, kTerms) {
-      IW_EACH(i, 4 * kBatch) sums[i / 4][i % 4] = fmaf(values[i / 4][k], weights[i % 4][k], sums[i / 4][i % 4]);
+      IW_EACH(i, 4 * kBatch) sums[i / 4][i % 4] = fmaf(values[i / 4][k], load1(&weights[i % 4][k]), sums[i / 4][i % 4]);
     }
     if (next >= a.units) break;
     load_all_weights(next);
