@@ -18,12 +18,13 @@ from zoo.report import Report, Result
 from zoo.sides.base import Trial
 from zoo.workers import Worker, WorkerError
 
+# In the order that they run: the quickest first, so that a deadline costs least.
 SIDES = {
-    "compile": "zoo.sides.compiled:Compiled",
     "indwell": "zoo.sides.ours:Indwell",
     "narrowed": "zoo.sides.ours:Narrowed",
     "portable": "zoo.sides.ours:Portable",
     "stock": "zoo.sides.stock:Stock",
+    "compile": "zoo.sides.compiled:Compiled",
 }
 OURS = ("indwell", "narrowed", "portable")
 
