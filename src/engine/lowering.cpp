@@ -252,7 +252,7 @@ void Lowering::lower_view(const Node& node) {
     x = permuted(x, transpose->order);
   } else if (const auto* slice = std::get_if<ir::Slice>(&node.op)) {
     for (int axis = 0; axis < x.rank(); ++axis) {
-      if (slice->starts[axis] == 0 && slice->steps[axis] == 1 && y.dim(axis) == node.inputs[0].dim(axis)) continue;
+      if (ir::takes_whole_axis(y, axis)) continue;
       x = sliced(std::move(x), axis, slice->starts[axis], y.dim(axis), slice->steps[axis]);
     }
   } else if (std::holds_alternative<ir::Expand>(node.op)) {

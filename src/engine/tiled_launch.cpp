@@ -114,7 +114,8 @@ void join_sums(const GemmArguments& a, Type type, Emitter& emitter) {
 }
 
 void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
-  a.ending = ending_of(a, math == Math::kHalf ? Type::kHalf : Type::kFloat);
+  const Type type = math == Math::kHalf ? Type::kHalf : Type::kFloat;
+  a.ending = ending_of(a, type);
   if (a.rows <= kSkinnyRows && a.pointwise && a.groups == 1 && a.phases == 1 && math != Math::kFloat)
     return emit_skinny(a, math, emitter);
   const Tiling tiling = tiling_for(a, math, emitter);
@@ -155,7 +156,7 @@ void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
   split_sums(a, tiling.splits, emitter);
   const auto first = tiling.method == Method::kPatch ? gemm::Kernel::gemm_patch_32_f32 : gemm::Kernel::gemm_32_f32;
   emitter.launch(gemm::kModule, variant(first, 3 * (width - 1) + maths), shape, a);
-  join_sums(a, math == Math::kHalf ? Type::kHalf : Type::kFloat, emitter);
+  join_sums(a, type, emitter);
 }
 
 }  // namespace iw::engine

@@ -30,6 +30,8 @@ Ref transpose(Ref x, Axes order);
 Ref move_axis(Ref x, int from, int to);
 /// The caller knows that the range is inside.
 Ref slice(Ref x, int axis, Dim start, Dim length, Dim step = 1);
+/// The caller knows that a Slice makes it.
+bool takes_whole_axis(Ref part, int axis);
 /// One place on the axis, which goes.
 Ref pick(Ref x, int axis, Dim index);
 Ref reverse(Ref x, int axis);

@@ -195,6 +195,11 @@ Ref move_axis(Ref x, int from, int to) {
   return transpose(x, std::move(order));
 }
 
+bool takes_whole_axis(Ref part, int axis) {
+  const Slice& op = *part.made_by<Slice>();
+  return op.starts[axis] == 0 && op.steps[axis] == 1 && part.dim(axis) == part.input(0).dim(axis);
+}
+
 Ref slice(Ref x, int axis, Dim start, Dim length, Dim step) {
   if (start == 0 && step == 1 && x.graph().sizes->same(length, x.dim(axis))) return x;
   Dims dims = x.dims();

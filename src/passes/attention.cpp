@@ -127,9 +127,8 @@ class Match {
 
   /// The input of x that is the scores, at their full size.
   static int scores_in(Ref x) {
-    const auto same = [&](Dim a, Dim b) { return x.graph().sizes->same(a, b); };
     for (std::size_t i = 0; i < x->producer->inputs.size(); ++i) {
-      if (holds_scores(x.input(i)) && std::ranges::equal(x.input(i).dims(), x.dims(), same)) return static_cast<int>(i);
+      if (holds_scores(x.input(i)) && has_dims(x.input(i), x.dims())) return static_cast<int>(i);
     }
     return -1;
   }

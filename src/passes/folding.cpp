@@ -47,9 +47,8 @@ Ref folded(Ref result) {
     if (!own_axis || !is_private(y) || seen.rank() != result.rank() || seen.rank() < 2 || (scales && !takes_scale(y)))
       continue;
     const int axis = y.made_by<Linear>() ? seen.rank() - 1 : 1;
-    const auto same = [&](Dim a, Dim b) { return y.graph().sizes->same(a, b); };
-    if (!std::ranges::equal(seen.dims(), result.dims(), same) || !seen.dim(axis).known() ||
-        seen.dim(axis) != y.dim(*own_axis) || (!y.made_by<Linear>() && seen.dim(0) != y.dim(0))) {
+    if (!has_dims(seen, result.dims()) || !seen.dim(axis).known() || seen.dim(axis) != y.dim(*own_axis) ||
+        (!y.made_by<Linear>() && seen.dim(0) != y.dim(0))) {
       continue;
     }
     std::vector<Ref> inputs = y->producer->inputs;
@@ -81,10 +80,8 @@ Ref undoubled(Ref x) {
   const Ref small = x.input(0).input(0);
   if (small.rank() != 6 || small.dim(3) != 1 || small.dim(5) != 1) return {};
   const Dims dims{small.dim(0), small.dim(1), small.dim(2), small.dim(4)};
-  const Sizes& sizes = *x.graph().sizes;
-  const auto same = [&](Dim a, Dim b) { return sizes.same(a, b); };
   const bool doubles = x.input(0).dims() == Dims{dims[0], dims[1], dims[2], 2, dims[3], 2} &&
-                       std::ranges::equal(x.dims(), Dims{dims[0], dims[1], 2 * dims[2], 2 * dims[3]}, same);
+                       has_dims(x, {dims[0], dims[1], 2 * dims[2], 2 * dims[3]});
   return doubles ? reshape(small, dims) : Ref();
 }
 
@@ -151,14 +148,12 @@ void fold_padding(Graph& graph, const Options& /*options*/) {
 
 void slice_before_resizing(Graph& graph, const Options& /*options*/) {
   const auto takes_channels = [](const Node& node) {
-    const auto* const part = std::get_if<Slice>(&node.op);
-    const Ref x = part != nullptr ? node.inputs[0] : Ref();
+    const Ref x = std::holds_alternative<Slice>(node.op) ? node.inputs[0] : Ref();
     if (!x.made_by<Resize>() || x.made_by<Resize>()->stretches.size() != 2 || x->producer->when != node.when)
       return false;
-    const auto is_whole = [&](int axis) {
-      return part->starts[axis] == 0 && part->steps[axis] == 1 && node.outputs[0].dim(axis) == x.dim(axis);
-    };
-    return is_whole(0) && is_whole(2) && is_whole(3) && node.outputs[0].dim(1).known() && node.outputs[0].dim(1) != 0;
+    const Ref y = node.outputs[0];
+    return takes_whole_axis(y, 0) && takes_whole_axis(y, 2) && takes_whole_axis(y, 3) && y.dim(1).known() &&
+           y.dim(1) != 0;
   };
   std::unordered_map<int, int> slices;
   for (const Node* node : graph.nodes) {

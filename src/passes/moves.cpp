@@ -13,11 +13,6 @@ bool is_made_in_runs(const Node& node) {
   return node.when == 1 && node.outputs.size() == 1 && !node.outputs[0]->fixed;
 }
 
-bool takes_whole_axis(Ref part, int axis) {
-  const Slice& op = *part.made_by<Slice>();
-  return op.starts[axis] == 0 && op.steps[axis] == 1 && part.dim(axis) == part.input(0).dim(axis);
-}
-
 /// A slice of a last axis, behind reshapes and negations.
 struct Half {
   Ref whole;

@@ -112,10 +112,13 @@ bool is_private(Ref x) {
   return x->readers == 1 && x->producer != nullptr && x->producer->when == x.graph().when;
 }
 
+bool has_dims(Ref x, const Dims& dims) {
+  return std::ranges::equal(x.dims(), dims, [&](Dim a, Dim b) { return x.graph().sizes->same(a, b); });
+}
+
 std::optional<double> number_beside(Ref x, Ref result) {
-  const auto same = [&](Dim a, Dim b) { return x.graph().sizes->same(a, b); };
   const Ref other = result.input(result.input(0) == x ? 1 : 0);
-  return std::ranges::equal(other.dims(), result.dims(), same) ? uniform_number(x) : std::nullopt;
+  return has_dims(other, result.dims()) ? uniform_number(x) : std::nullopt;
 }
 
 std::optional<std::pair<Ref, double>> with_number(Ref x, Opcode op) {

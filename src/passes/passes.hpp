@@ -40,6 +40,8 @@ std::vector<bool> find_exact_values(const Graph& graph);
 bool is(Ref x, Opcode op);
 /// It has one reader, in the branch that it is made in.
 bool is_private(Ref x);
+/// Sizes that are known to be equal count as the same.
+bool has_dims(Ref x, const Dims& dims);
 /// Its value, if it is one number that does not broadcast what it meets.
 std::optional<double> number_beside(Ref x, Ref result);
 /// If x is `op` of a value and such a number: those two. The number may come first, except in a division.
