@@ -23,9 +23,9 @@ std::optional<Ending> usual_ending(const GemmArguments& a, Type type) {
   const Epilogue& e = a.epilogue;
   Ending ending{.output = plain(a, e.output, type)};
   std::span<const Action> rest(e.program, e.actions);
-  const auto take = [&](Verb verb, Plain& operand, bool shared_by_rows) {
+  const auto take = [&](Verb verb, Plain& operand, bool shared_by_rows, bool wide = false) {
     if (rest.empty() || !is_bare(rest.front(), verb) || rest.front().operand >= kFirstTemporary) return false;
-    const Plain found = plain(a, e.sources[rest.front().operand], type);
+    const Plain found = plain(a, e.sources[rest.front().operand], wide ? Type::kFloat : type);
     if (found.data == nullptr || (shared_by_rows && found.pitch != 0)) return false;
     operand = found;
     rest = rest.subspan(1);
@@ -34,7 +34,8 @@ std::optional<Ending> usual_ending(const GemmArguments& a, Type type) {
   take(Verb::kMul, ending.scales, false);
   take(Verb::kAdd, ending.shifts, true);
   take(Verb::kAdd, ending.addend, false);
-  if (take(Verb::kPRelu, ending.slopes, false)) {
+  ending.wide_slopes = take(Verb::kPRelu, ending.slopes, false, true);
+  if (ending.wide_slopes || take(Verb::kPRelu, ending.slopes, false)) {
     ending.activation.verb = Verb::kPRelu;
   } else if (!rest.empty() && rest.front().save == 0) {
     const Action& action = rest.front();

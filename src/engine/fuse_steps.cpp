@@ -83,7 +83,7 @@ class Fuser {
     for (const bool maps : {false, true}) {
       for (int index = 0; index < std::ssize(steps_); ++index) {
         const Form* const form = steps_[index].form;
-        if (form != nullptr && !steps_[index].outputs.empty() && (maps ? form == &kMapForm : form->has_epilogue))
+        if (form != nullptr && !steps_[index].outputs.empty() && (maps ? form == &kMapForm : form->takes_maps()))
           grow(index);
       }
     }
@@ -140,6 +140,7 @@ class Fuser {
   bool is_runnable(Chain& chain) const {
     Step& step = chain.step;
     step.code = assemble(step.formula, step.form->has_epilogue);
+    if (step.form->can_finish != nullptr) return step.code && step.form->can_finish(step);
     const Access& output = step.outputs[0];
     // The general kernel is several times slower than two fast maps.
     const auto is_general = [&](int member) { return !steps_[member].code; };

@@ -306,7 +306,7 @@ void Lowering::add(Step step) {
   const bool fixed = !step.outputs.empty() && buffer_of(step.outputs[0]).fixed;
   step.when = fixed ? 1 : node_->when;
   if (step.origins.empty()) step.origins = node_->origins;
-  if (step.form != nullptr && step.form->has_epilogue)
+  if (step.form != nullptr && step.form->takes_maps())
     step.formula.terms = {{.type = step.outputs[0].type, .source = Term::kOwnResult}};
   if (step.form == &kMapForm || (step.form != nullptr && step.form->has_epilogue))
     step.code = assemble(step.formula, step.form->has_epilogue);

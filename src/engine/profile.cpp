@@ -10,8 +10,10 @@ namespace {
 constexpr int kRepeats = 16;
 constexpr double kLaunchMicroseconds = 1;
 
-Math math_of(std::string_view kernel) {
-  return kernel.ends_with("_f16") ? Math::kHalf : kernel.ends_with("_tf32") ? Math::kTf32 : Math::kFloat;
+double peak_per_clock(int architecture, std::string_view kernel) {
+  if (kernel.starts_with("integers")) return 2 * operations_per_clock(architecture, Math::kHalf);
+  const Math math = kernel.ends_with("_f16") ? Math::kHalf : kernel.ends_with("_tf32") ? Math::kTf32 : Math::kFloat;
+  return operations_per_clock(architecture, math);
 }
 
 /// Those of its elements that lie apart in memory.
@@ -53,9 +55,8 @@ void Profile::add(const Plan& plan, const Program& program, Planner& planner) {
     step.for_each_read([&](const Access& x) {
       entry.bytes += gathers ? std::min(bytes_in(y), bytes_in(planner.tensor(x))) : bytes_in(planner.tensor(x));
     });
-    const double operations =
-        operations_per_clock(limits.compute_capability, math_of(launch.module->names[launch.kernel])) *
-        limits.multiprocessors * rates.clocks_per_microsecond;
+    const double operations = peak_per_clock(limits.compute_capability, launch.module->names[launch.kernel]) *
+                              limits.multiprocessors * rates.clocks_per_microsecond;
     entry.floor = std::max({kLaunchMicroseconds, launch.flops / std::max(operations, 1.0),
                             entry.bytes / std::max(rates.bytes_per_microsecond, 1.0)});
     entry.microseconds = time(plan, {&launch, 1}, kRepeats);

@@ -12,6 +12,7 @@
 namespace iw::engine {
 
 class Emitter;
+struct Step;
 
 /// One family's kernels.
 struct Module {
@@ -29,6 +30,10 @@ struct Form {
   void (*emit)(Emitter&);
   /// Its first output is [image][y][x][channel], at any strides, and passes through its formula.
   bool has_epilogue = false;
+  /// With no epilogue: whether its kernel can run the step's code on its result all the same.
+  bool (*can_finish)(const Step&) = nullptr;
+
+  [[nodiscard]] bool takes_maps() const noexcept { return has_epilogue || can_finish != nullptr; }
 };
 
 struct Buffer {

@@ -40,6 +40,7 @@ void emit_reduce(Emitter& emitter) {
   }
   kept.simplify();
   reduced.simplify();
+  const auto actions = emitter.step.code ? std::span(emitter.step.code->actions) : std::span<const Action>();
   ReduceArguments a{.input = x.data,
                     .output = y.data,
                     .start = start_of(op.reduction, x.type),
@@ -47,6 +48,8 @@ void emit_reduce(Emitter& emitter) {
                     .reduction = op.reduction,
                     .from = x.type,
                     .to = y.type,
+                    .finish = actions.empty() ? Action() : actions.front(),
+                    .overflow = emitter.overflow_word(),
                     .kept = kept.finish(),
                     .reduced = reduced.finish()};
   a.team_adjacent = a.kept.rank == 0 || (a.reduced.rank > 0 &&
@@ -87,6 +90,17 @@ void emit_reduce(Emitter& emitter) {
   launch(1);
 }
 
+/// An epsilon and a square root, as follow the sums of a norm.
+bool can_finish(const Step& step) {
+  const auto is_simple = [](const Action& action) {
+    return (action.verb == Verb::kNone || action.verb == Verb::kSqrt) && !action.gated && action.save == 0;
+  };
+  const std::vector<Action>& actions = step.code->actions;
+  return std::ranges::all_of(step.formula.terms, is_narrow_real, &Term::type) && is_narrow_real(step.inputs[0].type) &&
+         step.sources.empty() && step.outputs[0].padded < 0 && actions.size() <= 1 &&
+         std::ranges::all_of(actions, is_simple);
+}
+
 void emit_scan(Emitter& emitter) {
   const auto& op = emitter.op<ir::Scan>();
   const Tensor x = emitter.input(0);
@@ -125,7 +139,7 @@ void emit_sort(Emitter& emitter) {
   }
 }
 
-constexpr Form kReduceForm{"reduction", &kModule, emit_reduce};
+constexpr Form kReduceForm{"reduction", &kModule, emit_reduce, false, can_finish};
 constexpr Form kScanForm{"scan", &kModule, emit_scan};
 constexpr Form kSortForm{"sort", &kModule, emit_sort};
 

@@ -22,18 +22,23 @@ void emit_image(Emitter& emitter) {
   const auto& op = emitter.op<ir::Resize>();
   const Tensor x = emitter.input(0);
   const Tensor y = emitter.output();
-  const i64 channels = padded_length(x.dims[3], x.type);
+  ResizeImageArguments a{.input = x.data,
+                         .pitch = pitch_in(x),
+                         .filter = op.filter,
+                         .y = ruler_of(emitter, op.stretches[0], x.dims[1], y.dims[1]),
+                         .x = ruler_of(emitter, op.stretches[1], x.dims[2], y.dims[2]),
+                         .channels = static_cast<u32>(padded_length(x.dims[3], x.type)),
+                         .epilogue = emitter.epilogue()};
+  const i64 multiprocessors = emitter.limits().multiprocessors;
+  if (y.dims[3] <= 4 && y.dims[0] * y.dims[1] * y.dims[2] >= multiprocessors * 1024) {
+    const i64 vectors = divide_up(a.epilogue.padded, 4U);
+    a.walk = walk_over(y.dims[0], divide_up<i64>(y.dims[1], kResizeStrip), y.dims[2], 4 * vectors, vectors, 1);
+    return emitter.launch(kModule, for_type(Kernel::resize_strips_f32, x.type), blocks_for(a.walk.items), a);
+  }
   // A thread finds its taps once, for as many vectors as leave the GPU enough threads.
-  const i64 each = std::clamp<i64>(y.count() / (i64{emitter.limits().multiprocessors} * 8192), 2, 8);
-  const i64 lanes = divide_up(channels / 4, each / 2 * 2);
-  const ResizeImageArguments a{x.data,
-                               pitch_in(x),
-                               op.filter,
-                               ruler_of(emitter, op.stretches[0], x.dims[1], y.dims[1]),
-                               ruler_of(emitter, op.stretches[1], x.dims[2], y.dims[2]),
-                               walk_over(y.dims[0], y.dims[1], y.dims[2], 4 * lanes, y.strides[3] > 1 ? 1 : lanes, 1),
-                               static_cast<u32>(channels),
-                               emitter.epilogue()};
+  const i64 each = std::clamp<i64>(y.count() / (multiprocessors * 8192), 2, 8);
+  const i64 lanes = divide_up<i64>(a.channels / 4, each / 2 * 2);
+  a.walk = walk_over(y.dims[0], y.dims[1], y.dims[2], 4 * lanes, y.strides[3] > 1 ? 1 : lanes, 1);
   emitter.launch(kModule, for_type(Kernel::resize_image_f32, x.type), blocks_for(a.walk.items), a);
 }
 

@@ -77,7 +77,8 @@ void emit_skinny(GemmArguments& a, Math math, Emitter& emitter) {
   schedule_ending(a, true);
   const u32 blocks = divide_up<u32>(a.group_outputs.value, kSkinnyColumns);
   const u32 warps = std::min<u32>(divide_up<u32>(a.steps, kSkinnySteps), kMostSkinnyWarps);
-  emitter.launch(skinny::kModule, math == Math::kHalf ? skinny::Kernel::skinny_f16 : skinny::Kernel::skinny_tf32,
+  const auto for_floats = a.rows == 1 ? skinny::Kernel::skinny_row_tf32 : skinny::Kernel::skinny_tf32;
+  emitter.launch(skinny::kModule, math == Math::kHalf ? skinny::Kernel::skinny_f16 : for_floats,
                  {{blocks}, {32 * warps}, warps * kSkinnyRows * kSkinnyColumns * u32{sizeof(float)}}, a);
 }
 

@@ -23,9 +23,12 @@ IW_DEVICE u32 packed_for_tf32(u32 bits) {
   return stays_finite ? bits + 2 * (bits & 0x1000U) : to_tf32(bits);
 }
 
+IW_DEVICE float unpacked_weight(u32 packed) {
+  return same_bits<float>(packed - 2 * (packed & 0x1000U));
+}
+
 IW_DEVICE Split split_packed(u32 packed) {
-  const auto weight = same_bits<float>(packed - 2 * (packed & 0x1000U));
-  return {packed, same_bits<u32>(weight - same_bits<float>(truncated_to_tf32(packed)))};
+  return {packed, same_bits<u32>(unpacked_weight(packed) - same_bits<float>(truncated_to_tf32(packed)))};
 }
 
 /// The fragment of a lane's two elements of one row.

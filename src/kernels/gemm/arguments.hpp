@@ -76,9 +76,10 @@ struct Ending {
   Plain slopes;
   Plain last;
   Plain prefetched;
-  Action activation;    // a bare clamp, leaky ReLU or PReLU; or a gated clamp or sigmoid; or either GELU
-  bool early = false;   // sums start from the addend, so that its trip to memory overlaps the first operands'
-  LevelsEnding levels;  // in place of the formula above, if it has factors
+  Action activation;         // a bare clamp, leaky ReLU or PReLU; or a gated clamp or sigmoid; or either GELU
+  bool wide_slopes = false;  // they are floats, as in a narrowed model
+  bool early = false;        // sums start from the addend, so that its trip to memory overlaps the first operands'
+  LevelsEnding levels;       // in place of the formula above, if it has factors
 };
 
 /// A convolution as a matrix product: a row for each window position, a column for each output channel.

@@ -124,7 +124,9 @@ class RowEnding {
     if (action.verb == Verb::kCubicTanh)  // 1 is added, so that errors near 0 do not show
       return gated([&](float x) { return fmaf(2, quick_sigmoid(2 * fmaf(action.low * x, x * x, x)), -1); });
     if (action.verb == Verb::kLeaky) return transform(values, [&](float x) { return x < 0 ? x * action.low : x; });
-    with(e_.slopes, values, [](float x, float y) { return x < 0 ? x * y : x; });
+    float4 slopes[kCount];
+    sizeof(T) == 2 && e_.wide_slopes ? load<float>(e_.slopes, slopes) : load(e_.slopes, slopes);
+    combine(values, slopes, [](float x, float y) { return x < 0 ? x * y : x; });
   }
 
   const Ending& e_;

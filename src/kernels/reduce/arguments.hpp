@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/scalar.hpp"
+#include "kernels/common/machine.hpp"
 
 namespace iw::kernels {
 
@@ -28,6 +28,8 @@ struct ReduceArguments {
   Reduction reduction = Reduction::kSum;
   Type from = Type::kNone;
   Type to = Type::kNone;
+  Action finish;  // of a result in floats: scales and shifts, around a square root or nothing
+  u32* overflow = nullptr;
   Space<2> kept;  // output, input
   Space<1> reduced;
 };

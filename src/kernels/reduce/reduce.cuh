@@ -76,6 +76,14 @@ class Accumulator {
   i64 index_ = -1;
 };
 
+IW_DEVICE float finished(const ReduceArguments& a, float result) {
+  const Action& action = a.finish;
+  result = fmaf(result, action.before.scale, action.before.shift);
+  result = fmaf(action.verb == Verb::kSqrt ? sqrtf(result) : result, action.after.scale, action.after.shift);
+  if (a.to == Type::kHalf && a.overflow != nullptr) watch_overflow(a.overflow, splat(result));
+  return result;
+}
+
 /// The usual case of `reduce`: a sum, a mean or a sum of squares along one stride, by a single team.
 template <typename T>
 IW_DEVICE void sum_line(const ReduceArguments& a) {
@@ -110,7 +118,7 @@ IW_DEVICE void sum_line(const ReduceArguments& a) {
     for (u32 i = 1; member == 0 && i < members; ++i) sum += shared[threadIdx.x + i * (apart > 32 ? apart : 32)];
   }
   if (a.reduction == Reduction::kMean) sum /= static_cast<float>(count);
-  if (exists && member == 0) store_real(a.output, offsets.of[0], a.to, sum);
+  if (exists && member == 0) store_real(a.output, offsets.of[0], a.to, finished(a, sum));
 }
 
 template <typename Number>
@@ -148,6 +156,8 @@ IW_DEVICE void reduce(const ReduceArguments& a) {
     if (!exists || member != 0) continue;
     if (gridDim.y > 1) {
       a.partials[output * gridDim.y + blockIdx.y] = accumulator.partial();
+    } else if (std::is_same_v<Number, float> && a.reduction < Reduction::kArgMax) {
+      store_scalar(a.output, offsets.of[0], a.to, scalar_of(finished(a, as_float(accumulator.result()))));
     } else {
       store_scalar(a.output, offsets.of[0], a.to, accumulator.result());
     }

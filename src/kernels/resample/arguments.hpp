@@ -7,6 +7,7 @@
 namespace iw::kernels {
 
 constexpr int kMostGridAxes = 3;
+constexpr int kResizeStrip = 4;  // rows
 
 enum class Interpolation : u8 { kNearest, kLinear, kCubic };
 /// As Resize's attributes name them.
@@ -49,7 +50,7 @@ struct ResizeImageArguments {
   Filter filter;
   Ruler y;
   Ruler x;
-  Walk walk;         // of the first vectors of each pixel
+  Walk walk;         // of the first vectors of each pixel, or of strips
   u32 channels = 0;  // padded
   Epilogue epilogue;
 };

@@ -45,42 +45,83 @@ IW_DEVICE float cubic_weight(float distance, float a) {
   return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((a * d - 5 * a) * d + 8 * a) * d - 4 * a;
 }
 
+/// The two rows or columns that a position lies between.
+struct Between {
+  IW_DEVICE Between(const Filter& filter, const Ruler& ruler, u32 position) {
+    const float at = clamped(source_coordinate(filter.coordinates, ruler, position), ruler.from);
+    const bool blends = filter.interpolation != Interpolation::kNearest;
+    const int first = blends ? static_cast<int>(at) : nearest(filter.rounding, at, ruler.from);
+    IW_EACH(i, 2) taps[i] = min(first + i, ruler.from - 1);
+    share = at - static_cast<float>(first);
+  }
+
+  IW_DEVICE float4 blend(float4 first, float4 second) const {
+    return multiply_add(first, splat(1 - share), second * splat(share));
+  }
+
+  int taps[2];
+  float share;
+};
+
+/// The input's pixels around one of the output's.
+template <typename T>
+class Corners {
+ public:
+  IW_DEVICE Corners(const ResizeImageArguments& a, u32 image, const Between& y, const Between& x) : y_(y), x_(x) {
+    IW_EACH(i, 4) {
+      const u32 pixel = (image * a.y.from + y.taps[i / 2]) * a.x.from + x.taps[i % 2];
+      pixels_[i] = static_cast<const T*>(a.input) + std::size_t{pixel} * a.pitch;
+    }
+  }
+
+  template <bool kBlends>
+  IW_DEVICE float4 sample(u32 channel, bool present) const {
+    const auto corner = [&](int which) { return load4_if(present, pixels_[which] + channel); };
+    return kBlends ? y_.blend(x_.blend(corner(0), corner(1)), x_.blend(corner(2), corner(3))) : corner(0);
+  }
+
+ private:
+  Between y_;
+  Between x_;
+  const T* pixels_[4];
+};
+
 template <typename T>
 IW_DEVICE void resize_image(const ResizeImageArguments& a) {
   const Place at = place_of(a.walk);
-  const float y = clamped(source_coordinate(a.filter.coordinates, a.y, at.y), a.y.from);
-  const float x = clamped(source_coordinate(a.filter.coordinates, a.x, at.x), a.x.from);
-  const bool blends = a.filter.interpolation != Interpolation::kNearest;
-  const int top = blends ? static_cast<int>(y) : nearest(a.filter.rounding, y, a.y.from);
-  const int left = blends ? static_cast<int>(x) : nearest(a.filter.rounding, x, a.x.from);
-  const T* corners[4];
-  IW_EACH(i, 4) {
-    const u32 pixel =
-        (at.image * a.y.from + min(top + i / 2, a.y.from - 1)) * a.x.from + min(left + i % 2, a.x.from - 1);
-    corners[i] = static_cast<const T*>(a.input) + std::size_t{pixel} * a.pitch;
-  }
-  const auto blend = [](float4 first, float4 second, float share) {
-    return multiply_add(first, splat(1 - share), second * splat(share));
-  };
+  const Corners<T> corners(a, at.image, {a.filter, a.y, at.y}, {a.filter, a.x, at.x});
   await_inputs();
   if (!at.valid) return;
   const u32 gap = a.walk.vectors * 4;
 #pragma unroll 1
   for (u32 first = at.channel; first < a.channels; first += 2 * gap) {
     float4 values[2];
-    const auto corner = [&](int which, int i) {
-      return load4_if(first + i * gap < a.channels, corners[which] + first + i * gap);
-    };
-    IW_EACH(i, 2) values[i] = corner(0, i);
-    if (blends) {
-      const float across = x - static_cast<float>(left);
-      IW_EACH(i, 2) {
-        values[i] = blend(blend(values[i], corner(1, i), across), blend(corner(2, i), corner(3, i), across),
-                          y - static_cast<float>(top));
-      }
+    if (a.filter.interpolation == Interpolation::kNearest) {
+      IW_EACH(i, 2) values[i] = corners.template sample<false>(first + i * gap, first + i * gap < a.channels);
+    } else {
+      IW_EACH(i, 2) values[i] = corners.template sample<true>(first + i * gap, first + i * gap < a.channels);
     }
     finish(a.epilogue, values, Comb{locate(a.epilogue, at.image, at.y, at.x, first), gap, a.channels});
   }
+}
+
+/// For masks, flows and pictures, whose few channels cannot share the cost of a pixel: its rows share that of a column.
+template <typename T>
+IW_DEVICE void resize_strips(const ResizeImageArguments& a) {
+  const Place at = place_of(a.walk);
+  const Between x(a.filter, a.x, at.x);
+  const u32 top = at.y * kResizeStrip;
+  const auto corners = [&](u32 i) { return Corners<T>(a, at.image, {a.filter, a.y, top + i}, x); };
+  await_inputs();
+  if (!at.valid) return;
+  float4 values[kResizeStrip];
+  if (a.filter.interpolation == Interpolation::kNearest) {
+    IW_EACH(i, kResizeStrip) values[i] = corners(i).template sample<false>(at.channel, true);
+  } else {
+    IW_EACH(i, kResizeStrip) values[i] = corners(i).template sample<true>(at.channel, true);
+  }
+  finish(a.epilogue, values,
+         strip_of<1, kResizeStrip>(a.epilogue, locate(a.epilogue, at.image, top, at.x, at.channel), 1));
 }
 
 /// Any filter along one axis. All but the nearest need floats.

@@ -11,4 +11,5 @@ constexpr int kMostSkinnyWarps = 16;
 
 #define IW_SKINNY_KERNELS(X)                                                                 \
   X(skinny_f16, GemmArguments, 32 * kMostSkinnyWarps, 1, (skinny_gemm<__half, Math::kHalf>)) \
-  X(skinny_tf32, GemmArguments, 32 * kMostSkinnyWarps, 1, (skinny_gemm<float, Math::kTf32>))
+  X(skinny_tf32, GemmArguments, 32 * kMostSkinnyWarps, 1, (skinny_gemm<float, Math::kTf32>)) \
+  X(skinny_row_tf32, GemmArguments, 32 * kMostSkinnyWarps, 1, (skinny_gemm<float, Math::kTf32, true>))

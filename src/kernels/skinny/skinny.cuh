@@ -2,7 +2,7 @@
 
 // The product of gemm.cuh for the few rows of a decoder, where the weights are all the cost. A block has eight columns,
 // and its warps share the depth. Their weights go straight to registers, while the kernel before still runs.
-// There is time to spare for all of fp32's bits.
+// There is time to spare for all of fp32's bits. One row of floats gets them sooner from plain arithmetic.
 
 #include "kernels/common/fine.cuh"
 #include "kernels/gemm/results.cuh"
@@ -10,7 +10,7 @@
 
 namespace iw::kernels {
 
-template <typename T, Math kMath>
+template <typename T, Math kMath, bool kOneRow = false>
 IW_DEVICE void skinny_gemm(const GemmArguments& a) {
   if constexpr (!kIsChosenHere<kMath>) return;
   constexpr int kChunks = 2 * kSkinnySteps;
@@ -19,7 +19,8 @@ IW_DEVICE void skinny_gemm(const GemmArguments& a) {
   const u32 own = threadIdx.x % 32 / 4;  // of the rows, and of the columns
   const u32 first_column = blockIdx.x * kSkinnyColumns;
   const u32 packed = packed_row(first_column + own);
-  const auto* const inputs = reinterpret_cast<const char*>(origin_of<T>(a, own, 0));
+  const u32 own_row = kOneRow ? 0 : own;
+  const auto* const inputs = reinterpret_cast<const char*>(origin_of<T>(a, own_row, 0));
 
   // A sum does not care for the order of its terms, so each of four lanes takes whole chunks of both operands.
   const auto chunk_at = [&](u32 step, int i) {
@@ -54,7 +55,10 @@ IW_DEVICE void skinny_gemm(const GemmArguments& a) {
   FineSums fine_sums[2];
   const auto add = [&](int chain, u32 x0, u32 x1, u32 w0, u32 w1) {
     u32 fragment[4] = {x0, 0, x1, 0};
-    if constexpr (kMath == Math::kHalf) {
+    if constexpr (kOneRow) {
+      sums[chain][0] = fmaf(same_bits<float>(x0), unpacked_weight(w0), sums[chain][0]);
+      sums[chain][1] = fmaf(same_bits<float>(x1), unpacked_weight(w1), sums[chain][1]);
+    } else if constexpr (kMath == Math::kHalf) {
       warp_multiply<kMath>(sums[chain], fragment, w0, w1);
     } else {
       split_row(fragment, x0, x1);
@@ -66,7 +70,7 @@ IW_DEVICE void skinny_gemm(const GemmArguments& a) {
     uint4 own_inputs[kChunks];
     IW_EACH(i, kChunks) {
       const u32 chunk = chunk_at(step, i);
-      own_inputs[i] = load_if(own < a.rows && chunk < a.chunks, inputs + std::size_t{chunk} * kChunkBytes);
+      own_inputs[i] = load_if(own_row < a.rows && chunk < a.chunks, inputs + std::size_t{chunk} * kChunkBytes);
     }
     IW_EACH(i, kChunks) {
       add(0, own_inputs[i].x, own_inputs[i].y, weights[i].x, weights[i].y);
@@ -78,9 +82,15 @@ IW_DEVICE void skinny_gemm(const GemmArguments& a) {
   }
 
   auto* const shares = reinterpret_cast<float*>(shared_bytes());  // [warp][row][column]
-  IW_EACH(i, 2) {
-    shares[2 * threadIdx.x + i] =
-        kMath == Math::kHalf ? sums[0][i] + sums[1][i] : fine_sums[0].total(i) + fine_sums[1].total(i);
+  if constexpr (kOneRow) {
+    float sum = sums[0][0] + sums[0][1] + (sums[1][0] + sums[1][1]);
+    IW_EACH(i, 2) sum += __shfl_xor_sync(~0U, sum, 1 << i);
+    if (threadIdx.x % 4 == 0) shares[warp * kSkinnyRows * kSkinnyColumns + own] = sum;
+  } else {
+    IW_EACH(i, 2) {
+      shares[2 * threadIdx.x + i] =
+          kMath == Math::kHalf ? sums[0][i] + sums[1][i] : fine_sums[0].total(i) + fine_sums[1].total(i);
+    }
   }
   __syncthreads();
   if (!finishes) return;

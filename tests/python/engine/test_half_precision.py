@@ -168,6 +168,24 @@ def test_an_overflow_is_seen_where_channels_are_joined():
     assert report(session)["redone_runs"] == 1
 
 
+def test_an_overflow_is_seen_where_a_sum_is_rounded():
+    g = Graph()
+    sums = g.op("ReduceSum", g.input("x", [2, 16, 50]), g.integers([2]), keepdims=0)
+    model = g.model(product(g, sums, 16, 16, 1e-2))
+    session = on_halves(model)
+    for _ in range(2):
+        check(session, model, x=noise((2, 16, 50), 2e4))
+    assert (report(session)["redone_runs"], session.describe()["engine"]["steps"]) == (1, 2)
+
+
+def test_slopes_stay_floats_between_halves():
+    g = Graph()
+    y = g.op("Conv", g.input("x", [1, 8, 9, 11]), g.weights((136, 8, 1, 1), 8))
+    y = g.op("PRelu", y, g.random.uniform(-1, 1, (136, 1, 1)))
+    model = g.model(g.op("Conv", y, g.weights((8, 136, 1, 1), 136)))
+    check(on_halves(model), model, x=noise((1, 8, 9, 11)))
+
+
 def test_sizes_that_depend_on_data_come_from_the_redo():
     g = Graph()
     y = product(g, product(g, g.input("x", [4, 16]), 16, 16, 1000), 16, 4, 1e-3)

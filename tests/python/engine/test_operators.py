@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from model_builder import Graph, assert_agrees, needs_gpu, on_engine, on_stock
+from model_builder import Graph, assert_agrees, needs_gpu, on_engine, on_stock, tolerance
 from numpy.testing import assert_allclose
 
 pytestmark = needs_gpu
@@ -84,3 +84,18 @@ def test_a_row_that_attention_zeroes_still_meets_its_values(real):
     (y,) = session.run({"x": np.ones((1, 2, 2), real), "values": np.array([[[1, 2], [3, math.inf]]], real)}).values()
     assert_allclose(y, [[[0, math.nan], [1, math.nan]]])
     assert "attention" in [layer["kind"] for layer in session.describe()["fusion"]["layers"]]
+
+
+@pytest.mark.parametrize(
+    ("real", "channels", "mode", "convolved"),
+    [(np.float32, 1, "linear", False), (np.float16, 3, "linear", True), (np.float16, 4, "nearest", False)],
+)
+def test_a_large_image_of_few_channels_is_resized_in_strips(real, channels, mode, convolved):
+    g, shape = Graph(real), (2, channels, 203, 337)
+    y = g.op("Resize", g.input("x", [2, channels, 32, 64]), "", "", g.integers(shape), mode=mode)
+    y = g.op("Add", y, g.input("other", shape))
+    model = g.model(g.op("Conv", y, g.weights((2, channels, 1, 1)), strides=[7, 7]) if convolved else y)
+    sizes = {"x": (2, channels, 32, 64), "other": shape}
+    session, feeds = on_engine(model), {name: g.random.normal(size=each).astype(real) for name, each in sizes.items()}
+    assert_agrees(session.run(feeds), on_stock(model).run(None, feeds), tolerance(real))
+    assert any(each["kernel"].startswith("resize_strips") for each in session.profile(sizes)["kernels"])

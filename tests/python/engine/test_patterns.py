@@ -468,6 +468,22 @@ def test_concatenations_may_nest_to_any_depth():
     np.testing.assert_array_equal(made, np.tile([1, 2, 3, 4], 20001))
 
 
+def global_response_norm(g):
+    lengths = g.op("ReduceL2", "x", g.integers([2, 3]))
+    mean = g.op("Add", g.op("ReduceMean", lengths, g.integers([1])), 0.5)
+    return g.op("Mul", "x", g.op("Div", lengths, mean))
+
+
+for real in (np.float32, np.float16):
+    pattern(4, name=f"response_{real.__name__}", sizes=[(2, 6, 10), (1, 150, 70)], real=real)(global_response_norm)
+
+
+@pattern(1)
+def root_of_a_greatest(g):
+    greatest = g.op("ReduceMax", "x", g.integers([3]))
+    return g.op("Sub", 1, g.op("Sqrt", g.op("Add", g.op("Mul", greatest, 0.25), 2)))
+
+
 def test_a_mask_that_a_graph_makes_beside_the_projections_is_ready_and_whole():
     g = Graph()
     x, order = g.input("x", [2, 2, "n", 32]), g.input("order", ["n"], np.int64)
