@@ -142,14 +142,14 @@ Matrices matrices_of(const Tensor& x) {
 }
 
 /// Where tiles are too few to fill the GPU, as in attention between channels, more blocks share their sums.
-u32 split_depth(u32 depth, u32 tiles, Type type, const Limits& gpu) {
+u32 split_depth(const ProductArguments& a, u32 tiles, Type type, const Limits& gpu) {
   // Each launch more costs about this many steps, and one thread joins all the parts of a result.
-  constexpr u32 kLeastSteps = 8;
+  const u32 least_steps = a.left.in_chunks && a.right.in_chunks ? 8 : 2;
   constexpr u32 kMostSplits = 128;
   const u32 step = kStepBytes / bytes_of(type);
-  const u32 steps = divide_up(depth, step);
-  const u32 splits = std::min({3 * gpu.multiprocessors / tiles, steps / kLeastSteps, kMostSplits});
-  return splits > 2 ? divide_up(steps, splits) * step : depth;
+  const u32 steps = divide_up(a.depth, step);
+  const u32 splits = std::min({3 * gpu.multiprocessors / tiles, steps / least_steps, kMostSplits});
+  return splits > 2 ? divide_up(steps, splits) * step : a.depth;
 }
 
 void emit_product(Emitter& emitter) {
@@ -161,7 +161,7 @@ void emit_product(Emitter& emitter) {
   const u32 blocks = counted(static_cast<double>(y.dims[0] * y.dims[1]) * a.column_tiles.value * a.row_tiles.value);
   a.height = divisor(y.dims[1]);
   a.images = static_cast<u32>(y.dims[0]);
-  a.split_depth = split_depth(a.depth, blocks, left.type, emitter.limits());
+  a.split_depth = split_depth(a, blocks, left.type, emitter.limits());
   a.epilogue = emitter.epilogue();
   GemmArguments join{.splits = 1};
   if (a.split_depth < a.depth) {

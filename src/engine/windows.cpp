@@ -31,7 +31,10 @@ std::optional<StripKernel> strip_kernel(const WindowArguments& a, bool two_rows)
   const auto suits = [&a](const Slide& slide) {
     return (slide.dilation == 1 || slide.stride == 1) && slide.dilation < 256 && a.pitch < (1U << 20U);
   };
-  if (a.pooling != Pooling::kWeighted || y.kernel != x.kernel || !suits(y) || !suits(x)) return {};
+  if (a.pooling != Pooling::kWeighted || !suits(y) || !suits(x)) return {};
+  const bool is_usual = y.kernel == x.kernel && x.kernel % 2 == 1 && x.kernel <= 7;
+  if (!is_usual && x.stride == 1 && x.kernel > 1) return StripKernel{Kernel::depthwise_f32, 1};
+  if (!is_usual) return {};
   if (x.kernel == 3 && x.stride == 1 && two_rows) return StripKernel{Kernel::depthwise_3_1_2_f32, 2};
   if (x.kernel == 5 && x.stride == 1 && two_rows) return StripKernel{Kernel::depthwise_5_1_2_f32, 2};
   if (x.kernel == 3 && x.stride == 1) return StripKernel{Kernel::depthwise_3_1_1_f32, 1};

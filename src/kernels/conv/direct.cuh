@@ -14,6 +14,12 @@ IW_DEVICE u32 first_of_strip(u32 strip, const Divisor& gap) {
   return strip * gap.value * kCount + phase;
 }
 
+/// Prefetches of one line queue at L2, even if it is in L1. In a large grid that costs more than they save.
+IW_DEVICE void prefetch_taps(const WindowArguments& a, u32 channel, u32 taps) {
+  for (u32 tap = threadIdx.x / a.walk.lanes.value % 8; tap < taps && gridDim.x < 256; tap += 8)
+    prefetch(a.weights + channel + tap * a.channels);
+}
+
 /// A square depthwise window. Each thread makes kRows strips of outputs from inputs that it loads once, so its outputs
 /// are as far apart as the taps. That needs a stride of 1 along an axis that is dilated, or down with more than one
 /// row.
@@ -29,10 +35,7 @@ IW_DEVICE void depthwise(const WindowArguments& a) {
   float4 sums[kRows * kDepthwiseStrip];
   if (works) {
     for (float4& sum : sums) sum = a.bias ? load_weights(a.bias + at.channel) : splat(0);
-    // Prefetches of one line queue at L2, even if it is in L1. In a large grid that costs more than they save.
-    for (u32 tap = threadIdx.x / a.walk.lanes.value % 8; tap < kSize * kSize && gridDim.x < 256; tap += 8) {
-      prefetch(weights + tap * a.channels);
-    }
+    prefetch_taps(a, at.channel, kSize * kSize);
   }
   const int top = static_cast<int>(y) * a.y.stride - a.y.pad;
   const int left = static_cast<int>(x) * kStride - a.x.pad;
@@ -81,6 +84,47 @@ IW_DEVICE void depthwise(const WindowArguments& a) {
   }
 }
 
+/// A depthwise window of any size, with a stride of 1 across. A thread makes one strip, from several taps at a time.
+template <typename T>
+IW_DEVICE void depthwise_of_any_size(const WindowArguments& a) {
+  constexpr int kTaps = 8;
+  constexpr int kSpan = kTaps + kDepthwiseStrip - 1;
+  const Epilogue& e = a.epilogue;
+  const Place at = place_of(a.walk);
+  const u32 x = first_of_strip<kDepthwiseStrip>(at.x, a.gap_x);
+  const bool works = at.valid && at.y < e.height && x < e.width;
+  if (works) prefetch_taps(a, at.channel, a.y.kernel * a.x.kernel);
+  await_inputs();
+  if (!works) return;
+
+  float4 sums[kDepthwiseStrip];
+  for (float4& sum : sums) sum = a.bias ? load_weights(a.bias + at.channel) : splat(0);
+#pragma unroll 1
+  for (int r = 0; r < a.y.kernel; ++r) {
+    const int y = static_cast<int>(at.y) * a.y.stride - a.y.pad + r * a.y.dilation;
+    if (!inside(y, a.y.size)) continue;
+    const u32 first_pixel = (at.image * a.y.size + y) * a.x.size;
+#pragma unroll 1
+    for (int first = 0; first < a.x.kernel; first += kTaps) {
+      const int left = a.x.kernel - first;
+      const float* const weights =
+          a.weights + static_cast<std::size_t>(r * a.x.kernel + first) * a.channels + at.channel;
+      float4 line[kSpan];
+      float4 taps[kTaps];
+      IW_EACH(i, kSpan) {
+        const int column = static_cast<int>(x) - a.x.pad + (first + i) * a.x.dilation;
+        const bool present = i < left + kDepthwiseStrip - 1 && inside(column, a.x.size);
+        line[i] = load_pixel<T>(a.input, a.pitch, first_pixel + column, at.channel, present);
+      }
+      IW_EACH(k, kTaps) taps[k] = load4_if(k < left, weights + k * a.channels);
+      IW_EACH(k, kTaps) {
+        if (k < left) IW_EACH(i, kDepthwiseStrip) sums[i] = multiply_add(line[i + k], taps[k], sums[i]);
+      }
+    }
+  }
+  finish(e, sums, strip_of<2, kDepthwiseStrip>(e, locate(e, at.image, at.y, x, at.channel), a.gap_x.value));
+}
+
 /// The taps of a window that lie on the input or its padding.
 IW_DEVICE int padded_taps(const Slide& slide, u32 position) {
   const int room = slide.size + slide.pad + slide.pad_end - static_cast<int>(position) * slide.stride;
@@ -92,9 +136,10 @@ template <typename T>
 IW_DEVICE void window(const WindowArguments& a) {
   const Epilogue& e = a.epilogue;
   const Place at = place_of(a.walk);
+  const bool weighted = a.pooling == Pooling::kWeighted;
+  if (weighted && at.valid) prefetch_taps(a, at.channel, a.y.kernel * a.x.kernel);
   await_inputs();
   if (!at.valid || at.y >= e.height) return;
-  const bool weighted = a.pooling == Pooling::kWeighted;
   const bool largest = a.pooling == Pooling::kMax;
   const float nothing = largest ? -INFINITY : 0.0F;
   float4 result = a.bias ? load_weights(a.bias + at.channel) : splat(nothing);

@@ -138,7 +138,11 @@ template <typename T, int kCount>
 IW_DEVICE void interpret_row(const GemmArguments& a, const float4 (&values)[kCount], const Position& at, u32 group,
                              u32 column) {
   constexpr int kTogether = kCount <= 4 ? kCount : kCount / 2;
-  float4 kept[kCount];
+  // As a bare array it would share its place with the `Ending`'s, and pull those into local memory too.
+  struct {
+    float4 vectors[kCount];
+  } local;
+  auto& kept = local.vectors;
   float4 total = splat(0);
   IW_EACH(i, kCount) kept[i] = values[i];
   if (a.has_gaps) {

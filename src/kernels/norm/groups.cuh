@@ -40,6 +40,10 @@ class Slab {
       variances[channel] = fmaf(-sum * share, sum, squares) * share;
     });
     __syncthreads();
+    if (has_wide_groups()) {
+      pool_wide_groups(means, variances);
+      __syncthreads();
+    }
     for (u32 channel = threadIdx.x; channel < width(); channel += blockDim.x) join_group(channel, means, variances);
     __syncthreads();
     if (works_) apply(load4(table(0) + lane_ * 4), load4(table(1) + lane_ * 4));
@@ -49,6 +53,7 @@ class Slab {
   static constexpr int kTogether = 4;
 
   IW_DEVICE u32 width() const { return a_.lanes.value * 4; }
+  IW_DEVICE bool has_wide_groups() const { return a_.group_channels.value >= 32; }
   /// Shared memory has a float for each of the slab's channels in each row.
   IW_DEVICE float* table(u32 row) const { return reinterpret_cast<float*>(shared_bytes()) + row * width(); }
   IW_DEVICE const T* pixel(u32 index) const { return pixels_ + std::size_t{index} * a_.pitch; }
@@ -98,6 +103,25 @@ class Slab {
     }
   }
 
+  /// Gives each channel its group's mean and variance. A warp shares the sums that each thread would make alone.
+  IW_DEVICE void pool_wide_groups(float* means, float* variances) const {
+    const u32 count = a_.group_channels.value;
+    const u32 end = min(width(), a_.epilogue.length - min(a_.epilogue.length, blockIdx.y * width()));
+    for (u32 first = threadIdx.x / 32 * count; first < end; first += blockDim.x / 32 * count) {
+      const auto average = [&](auto term) {
+        float sum = 0;
+        for (u32 i = first + threadIdx.x % 32; i < first + count; i += 32) sum += term(i);
+        IW_EACH(bit, 5) sum += __shfl_xor_sync(~0U, sum, 1 << bit);
+        return sum / static_cast<float>(count);
+      };
+      const float origin = means[first];
+      const float mean = origin + average([&](u32 i) { return means[i] - origin; });
+      const float variance = average([&](u32 i) { return fmaf(means[i] - mean, means[i] - mean, variances[i]); });
+      __syncwarp();
+      for (u32 i = first + threadIdx.x % 32; i < first + count; i += 32) means[i] = mean, variances[i] = variance;
+    }
+  }
+
   /// Writes the channel's scale and shift over the first two rows.
   IW_DEVICE void join_group(u32 channel, const float* means, const float* variances) const {
     const u32 own = blockIdx.y * width() + channel;
@@ -107,8 +131,8 @@ class Slab {
     }
     const float gain = a_.gains[own];
     const float bias = a_.biases[own];
-    const u32 count = a_.group_channels.value;
-    const u32 first = quotient(channel, a_.group_channels) * count;
+    const u32 count = has_wide_groups() ? 1 : a_.group_channels.value;
+    const u32 first = has_wide_groups() ? channel : quotient(channel, a_.group_channels) * count;
     const float share = 1 / static_cast<float>(count);
     float offset = 0;  // from the first channel's mean, so that a level group has exactly its own
     for (u32 i = first; i < first + count; ++i) offset += means[i] - means[first];

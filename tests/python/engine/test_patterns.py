@@ -314,6 +314,25 @@ def groups_wider_than_a_block(g):
     return g.op("GroupNormalization", "x", g.weights(4200), g.weights(4200), num_groups=2)
 
 
+for channels, groups, real in ((320, 1, np.float32), (99, 3, np.float16), (330, 10, np.float32)):
+    pattern(2, channels, [(2, 3, 5), (1, 14, 14)], f"wide_groups_of_{channels}", real=real)(
+        lambda g, size=channels, groups=groups: g.op(
+            "GroupNormalization", "x", g.weights(size), g.weights(size), num_groups=groups
+        )
+    )
+
+for kernel, dilations, real in (
+    ((9, 9), [1, 1], np.float32),
+    ((1, 31), [1, 1], np.float16),
+    ((2, 8), [2, 3], np.float32),
+):
+    pattern(2, 12, [(2, 5, 27), (1, 3, 38)], f"depthwise_{kernel[0]}x{kernel[1]}", real=real)(
+        lambda g, kernel=kernel, dilations=dilations: g.op(
+            "Relu", g.conv("x", 12, kernel, group=12, pads=[4, 7, 3, 2], dilations=dilations, strides=[2, 1])
+        )
+    )
+
+
 def to_unit_length(g, x):
     length = g.op("Clip", g.op("ReduceL2", x, g.integers([-1])), 1e-12)
     return g.op("Div", x, g.op("Expand", length, g.op("Shape", x)))
