@@ -78,6 +78,7 @@ void count_streaming(const GemmArguments& a, const Tiling& t, const Outline& o, 
   terms.waves = static_cast<double>(divide_up<i64>(turns, o.together));
   terms.wave_steps = terms.waves * o.split_steps;
   terms.wave_products = terms.wave_steps * tile.products;
+  terms.wave_team_products = terms.wave_products * t.teams * tile.rows;  // a block's warps all multiply at once
   terms.wave_plain_products = terms.wave_steps * tile.plain_products;
   terms.wave_gathers = gathers ? terms.wave_steps : 0;
   const double refills = terms.waves * (o.split_steps - std::min(o.split_steps, t.stages - 1));

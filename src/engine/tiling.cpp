@@ -53,7 +53,8 @@ Outline tiles_of(const GemmArguments& a, const Tiling& t) {
 
 /// As the kernels' bounds on registers allow.
 u32 most_threads(const Tiling& t) {
-  return t.columns <= 32 ? 768 : t.method == Method::kResident && t.columns > 64 ? 384 : 512;
+  if (t.method != Method::kResident) return t.columns <= 48 ? 768 : 512;
+  return t.columns <= 32 ? 768 : t.columns <= 64 ? 512 : 384;
 }
 
 void outline_streaming(const GemmArguments& a, const Tiling& t, const Limits& gpu, Outline& o) {

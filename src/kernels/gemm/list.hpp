@@ -8,7 +8,7 @@
 
 #define IW_GEMMS(X, name, Rows, OddRows) \
   IW_GEMM(X, name, Rows, 32, 768, 1)     \
-  IW_GEMM(X, name, OddRows, 48, 512, 1)  \
+  IW_GEMM(X, name, OddRows, 48, 768, 1)  \
   IW_GEMM(X, name, Rows, 64, 512, 1)     \
   IW_GEMM(X, name, Rows, 96, 512, 1)     \
   IW_GEMM(X, name, Rows, 128, 512, 1)

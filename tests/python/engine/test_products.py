@@ -61,6 +61,18 @@ def test_many_rows_meet_weights_that_are_rounded_to_nearest():
         np.testing.assert_allclose(y, np.tile(expected, (rows, 1)), 1e-6)
 
 
+def test_a_windows_weights_are_rounded_so_that_their_errors_cancel():
+    last_place = 2.0**-10
+    weights = np.float32([1 + 0.4 * last_place] * 68 + [0, 3])
+    g = Graph()
+    session = on_engine(g.model(g.op("Conv", g.input("x", [71, 1, 70]), [[weights]] * 2)), tf32=True)
+    (y,) = session.run({"x": np.float32([*np.eye(70), np.ones(70)])[:, None]}).values()
+    *each, total = y[:, 1, 0]
+    assert set(each[:-2]) == {1, 1 + last_place}
+    assert each[-2:] == [0, 3]
+    assert abs(total - weights.sum(dtype=np.float64)) < 3 * last_place  # to nearest, it would be 27
+
+
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize(
     ("real", "channels", "kernel"),
