@@ -272,6 +272,13 @@ std::vector<LibraryStatus> find_cuda_libraries() {
   return result;
 }
 
+bool is_cuda_provider(const std::string& library) {
+  api();
+  const LibraryStatus provider = find_provider_file(find_runtime());
+  std::error_code error;
+  return provider.found() && fs::equivalent(platform::from_utf8(provider.path), platform::from_utf8(library), error);
+}
+
 SharedLibrary prepare_cuda_provider() {
   static std::mutex mutex;
   static std::optional<SharedLibrary> prepared;

@@ -35,6 +35,8 @@ struct LibraryStatus {
 LibraryStatus find_runtime();
 /// The CUDA provider's file first, then each of NVIDIA's libraries that it needs, which are loaded.
 std::vector<LibraryStatus> find_cuda_libraries();
+/// Whether that file is the CUDA provider of the ONNX Runtime in use.
+bool is_cuda_provider(const std::string& library);
 
 /// The folders to search before the system's: the configured ones, the environment's, and those beside indwell.
 std::vector<std::filesystem::path> search_folders();

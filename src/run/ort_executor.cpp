@@ -6,6 +6,7 @@
 #include "core/scope_exit.hpp"
 #include "cuda/memory.hpp"
 #include "cuda/pending_waits.hpp"
+#include "ort/libraries.hpp"
 
 namespace iw {
 namespace {
@@ -61,6 +62,8 @@ OrtExecutor::OrtExecutor(Device& device, BlockPool& weights, RunCounters& counte
       pinned_heap_(device.memory().kernel_staging()),
       pinned_allocator_(ort::HeapKind::kCudaPinned, device.context()->index(), pinned_heap_) {
   const cuda::ContextPtr& context = device.context();
+  // As a plugin too, it needs its libraries, and would leave an adopted context.
+  if (options.plugin && ort::is_cuda_provider(options.plugin.library)) ort::install_redirects();
   if (!redirected_ && !options.plugin && !context->is_primary()) {
     fail(INDWELL_ERROR_UNSUPPORTED,
          "this build of ONNX Runtime's CUDA provider links the CUDA runtime statically, so it cannot be kept inside "
