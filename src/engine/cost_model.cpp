@@ -32,7 +32,7 @@ const Terms& costs_on(const Limits& gpu) {
   return gpu.has_wgmma() ? kWithWgmma : kPortable;
 }
 
-/// How many times as long as on an H200 tensor cores take. There, shared memory holds mma.sync to half their rate.
+/// How many times as long as on sm_90 tensor cores take. There, shared memory holds mma.sync to half their rate.
 double slowness(const Limits& gpu) {
   return std::max(2048 / operations_per_clock(gpu.compute_capability, Math::kHalf), 1.0);
 }
@@ -55,7 +55,7 @@ struct Tile {
 
   double rows;
   double columns;
-  double products;  // for each step, on an H200's tensor cores
+  double products;  // for each step, on sm_90's tensor cores
   double plain_products;
   double stores;
   double actions;
