@@ -32,16 +32,15 @@ std::optional<StripKernel> strip_kernel(const WindowArguments& a, bool two_rows)
     return (slide.dilation == 1 || slide.stride == 1) && slide.dilation < 256 && a.pitch < (1U << 20U);
   };
   if (a.pooling != Pooling::kWeighted || !suits(y) || !suits(x)) return {};
-  const bool is_usual = y.kernel == x.kernel && x.kernel % 2 == 1 && x.kernel <= 7;
-  if (!is_usual && x.stride == 1 && x.kernel > 1) return StripKernel{Kernel::depthwise_f32, 1};
-  if (!is_usual) return {};
-  if (x.kernel == 3 && x.stride == 1 && two_rows) return StripKernel{Kernel::depthwise_3_1_2_f32, 2};
-  if (x.kernel == 5 && x.stride == 1 && two_rows) return StripKernel{Kernel::depthwise_5_1_2_f32, 2};
-  if (x.kernel == 3 && x.stride == 1) return StripKernel{Kernel::depthwise_3_1_1_f32, 1};
-  if (x.kernel == 3 && x.stride == 2) return StripKernel{Kernel::depthwise_3_2_1_f32, 1};
-  if (x.kernel == 5 && x.stride == 1) return StripKernel{Kernel::depthwise_5_1_1_f32, 1};
-  if (x.kernel == 5 && x.stride == 2) return StripKernel{Kernel::depthwise_5_2_1_f32, 1};
-  if (x.kernel == 7 && x.stride == 1) return StripKernel{Kernel::depthwise_7_1_1_f32, 1};
+  const int square = y.kernel == x.kernel ? x.kernel : 0;
+  if (square == 3 && x.stride == 1 && two_rows) return StripKernel{Kernel::depthwise_3_1_2_f32, 2};
+  if (square == 5 && x.stride == 1 && two_rows) return StripKernel{Kernel::depthwise_5_1_2_f32, 2};
+  if (square == 3 && x.stride == 1) return StripKernel{Kernel::depthwise_3_1_1_f32, 1};
+  if (square == 3 && x.stride == 2) return StripKernel{Kernel::depthwise_3_2_1_f32, 1};
+  if (square == 5 && x.stride == 1) return StripKernel{Kernel::depthwise_5_1_1_f32, 1};
+  if (square == 5 && x.stride == 2) return StripKernel{Kernel::depthwise_5_2_1_f32, 1};
+  if (square == 7 && x.stride == 1) return StripKernel{Kernel::depthwise_7_1_1_f32, 1};
+  if (x.kernel > 1 && x.stride == 1) return StripKernel{Kernel::depthwise_f32, 1};
   return {};
 }
 
