@@ -83,11 +83,20 @@ set(need_ranking_kernels Images.Reductions* Images.AWarmPipeline* GpuPipeline.*)
 set(slow_when_emulated
     GpuNetworks.* *LevelOff* *LevelsOff* *.CanBeChangedWhileRunning* *.TrimReturns* *.SessionsShareScratch* *.OneHugeInput*
     *.EachOfAThousandFrames* *.ThoseThatFitOneAtATime* *.HandlesAreReleasedInEveryOrder*)
-if(TARGET indwell-recording-driver AND NOT MSVC AND NOT INDWELL_SANITIZE MATCHES "thread")
-  string(JOIN ":" left_out ${need_onnxruntime_on_cuda} ${need_ranking_kernels} ${slow_when_emulated})
-  add_test(NAME indwell-tests-on-emulator COMMAND indwell-tests --gtest_brief=1 "--gtest_filter=Gpu*:*/cuda-${left_out}")
-  set_property(TEST indwell-tests-on-emulator PROPERTY ENVIRONMENT INDWELL_REQUIRE_GPU=1 RECORDING_POISON=1
+# It needs a new thread to get a turn while six models load, which takes 3 ms when waits cost nothing.
+set(need_slow_waits GpuReplay.LoadsAndCapturesBreakNoOtherThread)
+
+# indwell_test_on_emulator(<name> <filter> <variable>=<value>...)
+function(indwell_test_on_emulator name filter)
+  add_test(NAME ${name} COMMAND indwell-tests --gtest_brief=1 "--gtest_filter=${filter}")
+  set_property(TEST ${name} PROPERTY ENVIRONMENT INDWELL_REQUIRE_GPU=1 RECORDING_POISON=1 ${ARGN}
                "INDWELL_CUDA_DRIVER=$<TARGET_FILE:indwell-recording-driver>")
+endfunction()
+
+if(TARGET indwell-recording-driver AND NOT MSVC AND NOT INDWELL_SANITIZE MATCHES "thread")
+  string(JOIN ":" left_out ${need_onnxruntime_on_cuda} ${need_ranking_kernels} ${slow_when_emulated} ${need_slow_waits})
+  indwell_test_on_emulator(indwell-tests-on-emulator "Gpu*:*/cuda-${left_out}")
+  indwell_test_on_emulator(indwell-tests-on-a-slow-emulator ${need_slow_waits} RECORDING_WAIT_MS=10)
 endif()
 
 # The unit tests hold the library's code themselves, so they look for the runtime beside their own file.

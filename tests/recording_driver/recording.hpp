@@ -12,6 +12,7 @@
 // and the engine's kernels run on the emulator. It records each call, and can make one fail. Load it with
 // INDWELL_CUDA_DRIVER. RECORDING_MULTIPROCESSORS and RECORDING_SHARED_BYTES change its GPUs, and RECORDING_POISON=1
 // fills new memory with NaNs. With RECORDING_CONDITIONALS=0, graphs can have no conditional nodes.
+// RECORDING_WAIT_MS is the least that a wait for the GPU takes.
 namespace recording {
 
 constexpr int kGpus = 2;

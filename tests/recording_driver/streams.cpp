@@ -91,11 +91,14 @@ CUresult enqueue(CUstream stream, CUgraphNode_st node) {
 }
 
 void wait_until(Lock& lock, const std::function<bool()>& condition) {
-  for (advance_streams(); !condition(); advance_streams()) {
+  const auto pause = [&](std::chrono::microseconds time) {
     lock.unlock();
-    std::this_thread::sleep_for(kPause);
+    std::this_thread::sleep_for(time);
     lock.lock();
-  }
+  };
+  static const std::chrono::milliseconds least(setting("RECORDING_WAIT_MS", 0));
+  if (least.count() > 0) pause(least);
+  for (advance_streams(); !condition(); advance_streams()) pause(kPause);
 }
 
 void drain_context(Lock& lock) {

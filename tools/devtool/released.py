@@ -1,13 +1,14 @@
 """The programs and tests of the last release, unchanged and compiled with its headers, on today's library."""
 
 import filecmp
+import json
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from devtool import build, deps
-from devtool.shell import BUILD, PYTHON, ROOT, run, say
+from devtool.shell import BUILD, PYTHON, ROOT, DevError, run, say
 
 COMMIT = "37398ff651f09facbbae4eabc8a0824c1810a2f4"
 FOLDER = BUILD / "released"
@@ -55,10 +56,16 @@ def compile_programs(sources: dict[str, Path], jobs: int) -> None:
         list(pool.map(compile_one, sources))
 
 
-def gpu_test_filter() -> str:
-    """Those that today's build runs on the emulator."""
-    listing = run(deps.cmake_tool("ctest"), "--test-dir", BUILD, "-N", "-V", "-R", "on-emulator$", capture=True)
-    return next(word for word in listing.split('"') if word.startswith("--gtest_filter="))
+def emulator_runs() -> list[tuple[list[str], dict[str, str]]]:
+    """The arguments and the environment of each run of today's API tests on the emulator."""
+    ctest = [deps.cmake_tool("ctest"), "--test-dir", str(BUILD), "--show-only=json-v1"]
+    runs = []
+    for each in json.loads(run(*ctest, "-R", "^indwell-tests-on-.*emulator$", capture=True))["tests"]:
+        (variables,) = (setting["value"] for setting in each["properties"] if setting["name"] == "ENVIRONMENT")
+        runs.append((each["command"][1:], dict(variable.split("=", 1) for variable in variables)))
+    if not runs:
+        raise DevError("this build has no emulator to run the release's GPU tests on")
+    return runs
 
 
 def test(jobs: int | None = None) -> None:
@@ -72,10 +79,8 @@ def test(jobs: int | None = None) -> None:
     on_cpu = {"INDWELL_TEST_MODELS": str(MODELS), "INDWELL_BUILD": str(BUILD), "PYTHONPATH": str(BUILD / "python")}
     on_emulator = {**on_cpu, "INDWELL_CUDA_DRIVER": str(DRIVER), "INDWELL_REQUIRE_GPU": "1"}
     changed = [FOLDER / file for file in PYTHON_TESTS if not filecmp.cmp(ROOT / file, FOLDER / file, shallow=False)]
-    checks: list[tuple[list[str | Path], dict[str, str]]] = [
-        ([FOLDER / "api-tests", "--gtest_brief=1"], on_cpu),
-        ([FOLDER / "api-tests", "--gtest_brief=1", gpu_test_filter()], on_emulator),
-    ]
+    checks: list[tuple[list[str | Path], dict[str, str]]] = [([FOLDER / "api-tests", "--gtest_brief=1"], on_cpu)]
+    checks.extend(([FOLDER / "api-tests", *arguments], on_cpu | env) for arguments, env in emulator_runs())
     for name in examples:
         checks.extend(([FOLDER / name, MODELS / "add_one.onnx"], env) for env in (on_cpu, on_emulator))
     # The others are the very files that ./dev test runs.
