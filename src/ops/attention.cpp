@@ -4,8 +4,9 @@
 #include <array>
 #include <cfloat>
 #include <cmath>
+#include <functional>
 
-#include "ops/call.hpp"
+#include "ops/levels.hpp"
 
 namespace iw::ops {
 namespace {
@@ -52,6 +53,26 @@ Ref weights_of(Ref scores) {
   return normalise(kernels::RowNorm::kSoftmax, scores, scores.rank() - 1);
 }
 
+/// Has [batch][head][position][size] as [batch][group][head][position][size], where a group shares a head of `keys`.
+Ref grouped(Ref x, Ref keys) {
+  const i64 heads = x.graph().sizes->fix(x.dim(1));
+  const i64 groups = x.graph().sizes->fix(keys.dim(1));
+  if (groups == 0 || heads % groups != 0) invalid("{} heads cannot share {} heads of keys", heads, groups);
+  return regroup(x, 1, 2, {groups, heads / groups});
+}
+
+Ref grouped_scores(const Call& call, Ref queries, Ref keys) {
+  return merge_axes(scaled_scores(call, grouped(queries, keys), unsqueeze(keys, 2)), 1, 3);
+}
+
+Ref grouped_sums(Ref weights, Ref values) {
+  return merge_axes(matmul(grouped(cast(weights, values.type()), values), unsqueeze(values, 2)), 1, 3);
+}
+
+Ref capped(Ref scores, double cap) {
+  return map(Opcode::kTanh, scores * (1 / cap)) * cap;
+}
+
 Results attention(const Call& call) {
   const bool packed = call.input(0, 3, 4).rank() == 3;
   const auto heads_of = [&](std::size_t index, const char* count) {
@@ -60,13 +81,9 @@ Results attention(const Call& call) {
   const Ref queries = heads_of(0, "q_num_heads");
   const Ref keys = after(call.optional(4), heads_of(1, "kv_num_heads"));
   const Ref values = after(call.optional(5), heads_of(2, "kv_num_heads"));
-  const i64 heads = call.graph.sizes->fix(queries.dim(1));
-  const i64 groups = call.graph.sizes->fix(keys.dim(1));
-  if (groups == 0 || heads % groups != 0) invalid("{} heads cannot share {} heads of keys", heads, groups);
-  const auto grouped = [&](Ref x) { return regroup(x, 1, 2, {groups, heads / groups}); };
 
   std::array<Ref, 4> stages;
-  Ref scores = stages[0] = merge_axes(scaled_scores(call, grouped(queries), unsqueeze(keys, 2)), 1, 3);
+  Ref scores = stages[0] = grouped_scores(call, queries, keys);
   const Type type = scores.type();
   const auto add = [&](Ref bias) { scores = scores + broadcast_to(bias, scores.dims()); };
   if (call.has_input(3)) {
@@ -84,12 +101,11 @@ Results attention(const Call& call) {
   stages[1] = scores;
   if (const double cap = call.real("softcap", 0); cap > 0) {
     // What a mask hides stays hidden, as in ONNX Runtime.
-    scores = where(map(Opcode::kEqual, scores, scalar(scores, -INFINITY)), scores,
-                   map(Opcode::kTanh, scores * (1 / cap)) * cap);
+    scores = where(map(Opcode::kEqual, scores, scalar(scores, -INFINITY)), scores, capped(scores, cap));
   }
   stages[2] = scores;
   stages[3] = weights_of(scores);
-  const Ref y = merge_axes(matmul(grouped(cast(stages[3], values.type())), unsqueeze(values, 2)), 1, 3);
+  const Ref y = grouped_sums(stages[3], values);
   return {cast(packed ? join_heads(y) : y, type), keys, values,
           stages.at(checked_axis(call.integer("qk_matmul_output_mode", 0), 4))};
 }
@@ -118,9 +134,9 @@ Ref masked_scores(const Call& call, Ref queries, Ref keys, Ref mask, Ref bias) {
   return where(causal(scores, scores.dim(-1) - scores.dim(-2)), scores, scalar(scores, lowest));
 }
 
-Results projected_attention(const Call& call) {
+/// `all` is the product that holds the queries, keys and values, before its bias.
+Results projected_attention(const Call& call, Ref all, Ref mask, Ref past, Ref bias) {
   const i64 heads = call.count("num_heads");
-  Ref all = matmul(call.input(0, 3, 3), call.input(1, 2, 2));
   if (call.has_input(2)) all = all + with_dims(call.input(2), {all.dim(2)});
   const std::vector<i64> given = call.integers("qkv_hidden_sizes");
   const Dims widths = given.size() == 3 ? Dims(given.begin(), given.end()) : Dims(3, quotient(all.dim(2), 3));
@@ -128,15 +144,26 @@ Results projected_attention(const Call& call) {
                      {{all.dim(2)}, widths});
   const auto part = [&](int index, Dim first) {
     const Ref own = split_heads(slice(all, 2, first, widths[index]), heads);
-    if (index == 0 || !call.has_input(4)) return own;
-    call.graph.require(equal(call.input(4, 5, 5).dim(0), 2), "its past is {}, and needs keys and values",
-                       {call.input(4).dims()});
-    return after(pick(call.input(4), 0, index - 1), own);
+    if (index == 0 || !past) return own;
+    call.graph.require(equal(past.dim(0), 2), "its past is {}, and needs keys and values", {past.dims()});
+    return after(pick(past, 0, index - 1), own);
   };
   const Ref keys = part(1, widths[0]);
   const Ref values = part(2, widths[0] + widths[1]);
-  const Ref y = matmul(weights_of(masked_scores(call, part(0, 0), keys, call.optional(3), call.optional(5))), values);
+  const Ref y = matmul(weights_of(masked_scores(call, part(0, 0), keys, mask, bias)), values);
   return {join_heads(y), call.wants(1) ? concat({unsqueeze(keys, 0), unsqueeze(values, 0)}, 0) : Ref()};
+}
+
+Results real_attention(const Call& call) {
+  return projected_attention(call, matmul(call.input(0, 3, 3), call.input(1, 2, 2)), call.optional(3),
+                             call.has_input(4) ? call.input(4, 5, 5) : Ref(), call.optional(5));
+}
+
+Results quantised_attention(const Call& call) {
+  const Ref all = product_of_levels(call.input(0, 3, 3), call.optional(6), call.input(1, 2, 2), call.optional(7),
+                                    scale_of(call, 3, 1) * scale_of(call, 4));
+  return projected_attention(call, cast(all, call.input(2).type()), call.optional(5),
+                             call.has_input(8) ? call.input(8, 5, 5) : Ref(), {});
 }
 
 Results multi_head_attention(const Call& call) {
@@ -167,17 +194,168 @@ Results multi_head_attention(const Call& call) {
       keys, values};
 }
 
+/// Turns the start of each head by the angles whose cosines and sines are [batch][position][pair].
+Ref rotated(Ref x, Ref cosines, Ref sines, Dim length, bool interleaved) {
+  const Dim half = quotient(length, 2);
+  x.graph().require(equal(2 * half, length) * at_most(length, x.dim(3)), "it cannot rotate {} elements of {}",
+                    {{length}, x.dims()});
+  // Pairs lie along an axis of their own, so that the rotation is element-wise.
+  const int axis = interleaved ? 4 : 3;
+  const auto table = [&](Ref rows) {
+    if (rows.rank() != 3) invalid("its positions or tables have the wrong rank");
+    x.graph().require(at_most(half, rows.dim(2)), "its tables of {} are too narrow", {rows.dims()});
+    return unsqueeze(unsqueeze(slice(rows, 2, 0, half), 1), axis);
+  };
+  const Ref pairs = regroup(slice(x, 3, 0, length), 3, 4, interleaved ? Dims{half, 2} : Dims{2, half});
+  const Ref signs =
+      reshape(concat({unsqueeze(scalar(x, -1), 0), unsqueeze(scalar(x, 1), 0)}, 0), interleaved ? Dims{2} : Dims{2, 1});
+  const Ref turned = pairs * broadcast_to(table(cosines), pairs.dims()) +
+                     reverse(pairs, axis) * broadcast_to(table(sines) * signs, pairs.dims());
+  return concat({merge_axes(turned, 3, 5), slice(x, 3, length, x.dim(3) - length)}, 3);
+}
+
+/// `heads` splits an input of rank 3.
+Ref rotary_embedding(const Call& call, Ref cosines, Ref sines, const std::function<Dim()>& heads) {
+  const Ref given = call.input(0, 3, 4);
+  const Ref x = given.rank() == 3 ? split_heads(given, heads()) : given;
+  const Dim length = call.integer("rotary_embedding_dim", 0) != 0 ? call.count("rotary_embedding_dim") : x.dim(3);
+  const Ref y = rotated(x, cosines, sines, length, call.flag("interleaved"));
+  return given.rank() == 3 ? join_heads(y) : y;
+}
+
+Results standard_rotary(const Call& call) {
+  const auto rows = [&](std::size_t index) {
+    return call.has_input(3) ? gather(call.input(index, 2, 2), call.index_input(3), 0) : call.input(index);
+  };
+  return rotary_embedding(call, rows(1), rows(2), [&] { return call.count("num_heads"); });
+}
+
+Results microsoft_rotary(const Call& call) {
+  const Ref x = call.input(0, 3, 4);
+  Ref positions = cast(call.index_input(1), Type::kInt64);
+  if (positions.rank() < 2)  // of the first token
+    positions =
+        unsqueeze(indices(call.graph, x.dim(-2)) + with_dims(merge_axes(positions, 0, positions.rank()), {1}), 0);
+  const auto rows = [&](std::size_t index) { return gather(call.input(index, 2, 2), positions, 0); };
+  return rotary_embedding(call, rows(2), rows(3), [&]() -> Dim {
+    if (call.integer("num_heads", 0) != 0) return call.count("num_heads");
+    return quotient(x.dim(2), 2 * std::max<i64>(call.graph.sizes->fix(call.input(2).dim(1)), 1));
+  });
+}
+
+/// `GroupQueryAttention` gives each sequence a length of its own, on the device, so its cache is no concatenation.
+class RaggedCache {
+ public:
+  RaggedCache(const Call& call, Dim batch, Dim tokens) : graph_(call.graph), tokens_(tokens) {
+    const Dim total = call.host_scalar(6);
+    const Dim room = call.has_input(3) ? call.input(3, 4, 4).dim(2) : 0;
+    graph_.require(at_most(tokens, total) * at_most(total, room + tokens),
+                   "its total length of {} does not fit a past of {} and {} new tokens", {{total}, {room}, {tokens}});
+    is_prompt_ = equal(total, tokens);
+    places_ = indices(graph_, maximum(total, room), 1);
+    const Ref given = cast(call.index_input(5), Type::kInt64);
+    last_ = reshape(with_dims(merge_axes(given, 0, given.rank()), {batch}), {batch, 1, 1, 1});
+    // A first prompt is padded at its end, and ignores the past.
+    const Ref first = (last_ + integer(graph_, 1 - tokens)) * integer(graph_, 1 - is_prompt_);
+    // A length that the cache cannot have is then reported, as an index out of range.
+    const Dim starts = places_.dim(0) - tokens + 1;
+    first_ =
+        gather(indices(graph_, starts), where(is_below(first, integer(graph_, 0)), integer(graph_, starts), first), 0);
+  }
+
+  /// As [batch][token]. A first prompt counts on from the first of those that are `given`.
+  [[nodiscard]] Ref positions(Ref given) const {
+    const Ref tokens = indices(graph_, tokens_);
+    if (!given) return merge_axes(first_ + tokens, 1, 4);
+    given = with_dims(cast(given, Type::kInt64), {first_.dim(0), tokens_});
+    const Ref counted = slice(slice(given, 0, 0, minimum(given.dim(0), 1)), 1, 0, minimum(tokens_, 1)) + tokens;
+    return where(cast(integer(graph_, is_prompt_), Type::kBool), counted, given);
+  }
+
+  /// Each sequence's past, then its new rows, then zeros.
+  [[nodiscard]] Ref extended(Ref past, Ref x) const {
+    Dims dims = x.dims();
+    dims[2] = places_.dim(0);
+    const Ref token = places_ - first_;
+    const Ref nearest = map(Opcode::kMin, map(Opcode::kMax, token, integer(graph_, 0)), integer(graph_, tokens_ - 1));
+    const Ref moved = graph_.sizes->assume(equal(tokens_, 1), true)
+                          ? broadcast_to(x, dims)
+                          : gather_elements(x, broadcast_to(nearest, dims), 2);
+    const Ref is_new = map(Opcode::kEqual, token, nearest);
+    const auto fresh = [&](Dim start, Dim length) {
+      return where(slice(is_new, 2, start, length), slice(moved, 2, start, length), scalar(x, 0));
+    };
+    if (!past) return fresh(0, dims[2]);
+    const Dim room = past.dim(2);
+    past = with_dims(past, {dims[0], dims[1], room, dims[3]}, "its past is {}, and should be {}");
+    const Ref is_old = is_below(token, integer(graph_, 0));
+    return concat({where(slice(is_old, 2, 0, room), past, fresh(0, room)), fresh(room, dims[2] - room)}, 2);
+  }
+
+  /// Whether each query sees each key. A negative `window` has no bound.
+  [[nodiscard]] Ref visible(bool is_causal, i64 window) const {
+    const Ref keys = merge_axes(places_, 0, 2);
+    const Ref last = is_causal ? map(Opcode::kMin, first_ + indices(graph_, tokens_, 1), last_) : last_;
+    const Ref reached = map(Opcode::kLessOrEqual, keys, last);
+    return window < 0 ? reached : map(Opcode::kAnd, reached, is_below(last - integer(graph_, window), keys));
+  }
+
+ private:
+  static Ref is_below(Ref a, Ref b) { return map(Opcode::kLess, a, b); }
+
+  Graph& graph_;
+  Dim tokens_;
+  Dim is_prompt_;
+  Ref places_;  // as [place][1]
+  // Of each sequence, as [batch][1][1][1]: the places of its first new token, and of its last that is no padding.
+  Ref first_;
+  Ref last_;
+};
+
+Results group_query_attention(const Call& call) {
+  const i64 heads = call.count("num_heads");
+  const i64 groups = call.count("kv_num_heads");
+  const Ref packed = call.has_input(1) ? Ref() : split_heads(call.input(0, 3, 3), heads + 2 * groups);
+  const auto part = [&](std::size_t index, i64 first, i64 count) {
+    return packed ? slice(packed, 1, first, count) : split_heads(call.alike(index, 3, 3), count);
+  };
+  Ref queries = part(0, 0, heads);
+  const Dims own{queries.dim(0), groups, queries.dim(2), queries.dim(3)};
+  Ref keys = with_dims(part(1, heads, groups), own);
+  const RaggedCache cache(call, queries.dim(0), queries.dim(2));
+  if (call.flag("do_rotary")) {
+    const Ref positions = cache.positions(call.has_input(9) ? call.index_input(9) : Ref());
+    const auto rows = [&](std::size_t index) { return gather(call.alike(index, 2, 2), positions, 0); };
+    for (Ref* x : {&queries, &keys})
+      *x = rotated(*x, rows(7), rows(8), 2 * call.input(7, 2, 2).dim(1), call.flag("rotary_interleaved"));
+  }
+  const auto past = [&](std::size_t index) { return call.has_input(3) ? call.alike(index, 4, 4) : Ref(); };
+  keys = cache.extended(past(3), keys);
+  const Ref values = cache.extended(past(4), with_dims(part(2, heads + groups, groups), own));
+
+  Ref scores = grouped_scores(call, queries, keys);
+  if (const double cap = call.real("softcap", 0); cap > 0) scores = capped(scores, cap);
+  if (call.has_input(10)) {
+    const Ref bias = call.alike(10, 4, 4);
+    scores = scores + broadcast_to(pad_axis(bias, 3, 0, scores.dim(3) - bias.dim(3)), scores.dims());
+  }
+  const Ref visible = cache.visible(call.flag("causal", true), call.integer("local_window_size", -1));
+  return {join_heads(grouped_sums(weights_of(where(visible, scores, scalar(scores, -INFINITY))), values)), keys,
+          values};
+}
+
 bool has_any(const std::vector<std::string>& names, std::size_t first) {
   return first < names.size() && std::any_of(
                                      names.begin() + static_cast<i64>(first), names.end(),
                                      [](const std::string& name) { return !name.empty(); });
 }
 
+bool is_set(const onnx::Node& node, const char* name) {
+  return node.find(name) != nullptr && std::ranges::count(node.find(name)->integers, 1) > 0;
+}
+
 const char* projected_obstacle(const onnx::Node& node) {
-  const auto is_set = [&](const char* name) {
-    return node.find(name) != nullptr && std::ranges::count(node.find(name)->integers, 1) > 0;
-  };
-  return is_set("do_rotary") || is_set("past_present_share_buffer")
+  return is_set(node, "do_rotary") || is_set(node, "past_present_share_buffer")
              ? "the engine lacks its rotary and shared-cache forms"
              : nullptr;
 }
@@ -188,35 +366,24 @@ const char* multi_head_obstacle(const onnx::Node& node) {
              : nullptr;
 }
 
-Results rotary_embedding(const Call& call) {
-  const Ref given = call.input(0, 3, 4);
-  const Ref x = given.rank() == 3 ? split_heads(given, call.count("num_heads")) : given;
-  const Dim length = call.integer("rotary_embedding_dim", 0) != 0 ? call.count("rotary_embedding_dim") : x.dim(3);
-  const Dim half = quotient(length, 2);
-  call.graph.require(equal(2 * half, length) * at_most(length, x.dim(3)), "it cannot rotate {} elements of {}",
-                     {{length}, x.dims()});
-  const auto table = [&](std::size_t index) {
-    const Ref rows = call.has_input(3) ? gather(call.input(index, 2, 2), call.index_input(3), 0) : call.input(index);
-    if (rows.rank() != 3) invalid("its positions or tables have the wrong rank");
-    call.graph.require(at_most(half, rows.dim(2)), "its tables of {} are too narrow", {call.input(index).dims()});
-    return unsqueeze(slice(rows, 2, 0, half), 1);
-  };
-  // Pairs lie along an axis of their own, so that the rotation is element-wise.
-  const bool interleaved = call.flag("interleaved");
-  const int axis = interleaved ? 4 : 3;
-  const Ref pairs = regroup(slice(x, 3, 0, length), 3, 4, interleaved ? Dims{half, 2} : Dims{2, half});
-  const Ref signs =
-      reshape(concat({unsqueeze(scalar(x, -1), 0), unsqueeze(scalar(x, 1), 0)}, 0), interleaved ? Dims{2} : Dims{2, 1});
-  const Ref turned = pairs * broadcast_to(unsqueeze(table(1), axis), pairs.dims()) +
-                     reverse(pairs, axis) * broadcast_to(unsqueeze(table(2), axis) * signs, pairs.dims());
-  const Ref y = concat({merge_axes(turned, 3, 5), slice(x, 3, length, x.dim(3) - length)}, 3);
-  return given.rank() == 3 ? join_heads(y) : y;
+const char* group_query_obstacle(const onnx::Node& node) {
+  return has_any(node.inputs, 11) || has_any(node.outputs, 3) || is_set(node, "smooth_softmax") ||
+                 is_set(node, "sliding_window_cache")
+             ? "the engine lacks its sinks, its norms, its quantised and rolling caches, and its output of scores"
+             : nullptr;
+}
+
+const char* rotary_obstacle(const onnx::Node& node) {
+  return is_set(node, "is_packed_batching") ? "the engine lacks its packed batches" : nullptr;
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"Attention", attention},
-    {"RotaryEmbedding", rotary_embedding},
-    {"com.microsoft::Attention", projected_attention, 0, projected_obstacle},
+    {"RotaryEmbedding", standard_rotary},
+    {"com.microsoft::Attention", real_attention, 0, projected_obstacle},
+    {"com.microsoft::QAttention", quantised_attention, 0, projected_obstacle},
+    {"com.microsoft::GroupQueryAttention", group_query_attention, 1U << 6, group_query_obstacle},
+    {"com.microsoft::RotaryEmbedding", microsoft_rotary, 0, rotary_obstacle},
     {"com.microsoft::MultiHeadAttention", multi_head_attention, 0, multi_head_obstacle},
 });
 

@@ -162,7 +162,8 @@ struct Convolution {
   }
 };
 
-Ref convolve(const Call& call, bool transposed) {
+/// From the input, the weights and the attributes.
+Convolution read_convolution(const Call& call, bool transposed) {
   const Ref given = call.input(1, 3);
   const Ref x = as_kernel_real(call.input(0, given.rank(), given.rank()));
   const std::vector<i64> shape = call.fixed(call.alike(1).dims());
@@ -191,10 +192,107 @@ Ref convolve(const Call& call, bool transposed) {
     convolution.lengths.push_back(transposed ? spread(call, window, x.dim(axis + 2), extras[axis], length)
                                              : slide(call, window, x.dim(axis + 2), false));
   }
-  const Ref bias = call.has_input(2)
-                       ? with_dims(widen(call.alike(2)), {groups * weights.dim(1)}, "its bias is {}, and should be {}")
+  return convolution;
+}
+
+Ref with_bias(const Call& call, Convolution convolution, std::size_t index) {
+  const Dim outputs = convolution.weights.dim(0) * convolution.weights.dim(1);
+  const Ref bias = call.has_input(index)
+                       ? with_dims(widen(call.alike(index)), {outputs}, "its bias is {}, and should be {}")
                        : Ref();
-  return cast(convolution.build(bias), given.type());
+  return cast(convolution.build(bias), call.input(1).type());
+}
+
+Ref convolve(const Call& call, bool transposed) {
+  return with_bias(call, read_convolution(call, transposed), 2);
+}
+
+/// Samples each position's taps side by side, and multiplies those by a convolution that strides over them.
+Results deformable_convolution(const Call& call) {
+  const Convolution plain = read_convolution(call, false);
+  if (plain.windows.size() != 2) uncovered("the engine deforms convolutions of two axes only");
+  Graph& graph = call.graph;
+  const Dim batch = plain.x.dim(0);
+  const Dim channels = plain.x.dim(1);
+  const i64 groups = call.count("offset_group", 1);
+  if (channels.value() % groups != 0) invalid("{} channels do not make {} groups of offsets", channels.value(), groups);
+  graph.require(either(less(0, plain.x.count()), equal(batch, 0)), "cannot sample {}", {plain.x.dims()});
+  const int width = plain.windows[1].kernel;
+  const int taps = plain.windows[0].kernel * width;
+  const Dims& lengths = plain.lengths;
+  // As [image and group][y][x][tap][part].
+  const auto by_tap = [&](std::size_t index, i64 parts, const char* what) {
+    const Ref given = with_dims(call.alike(index), {batch, groups * taps * parts, lengths[0], lengths[1]}, what);
+    return transpose(regroup(given, 0, 2, {batch * groups, taps, parts}), {0, 3, 4, 1, 2});
+  };
+  const Ref offsets = widen(by_tap(2, 2, "its offsets are {}, and should be {}"));
+  const auto coordinate = [&](int axis) {
+    const Window& window = plain.windows[axis];
+    const Ref tap = map(axis == 0 ? Opcode::kDiv : Opcode::kMod, indices(graph, taps, 1), integer(graph, width));
+    const Ref usual = indices(graph, lengths[axis], 3 - axis) * integer(graph, window.stride) +
+                      (tap * integer(graph, window.dilation) - integer(graph, window.pad));
+    const Ref place = cast(usual, Type::kFloat) + slice(offsets, 4, axis, 1);
+    return (place * 2.0 + 1.0) / cast(integer(graph, plain.x.dim(axis + 2)), Type::kFloat) + -1.0;
+  };
+  const Ref grid = merge_axes(concat({coordinate(1), coordinate(0)}, 4), 2, 4);
+  const Ref x = regroup(plain.x, 0, 2, {batch * groups, channels.value() / groups});
+  Ref samples = graph.add(GridSample{}, {x, grid}, x.type(), {x.dim(0), x.dim(1), grid.dim(1), grid.dim(2)});
+  if (call.has_input(4))
+    samples =
+        samples * unsqueeze(merge_axes(as_kernel_real(by_tap(4, 1, "its mask is {}, and should be {}")), 2, 5), 1);
+  const Convolution flat{
+      regroup(samples, 0, 2, {batch, channels}), regroup(plain.weights, 3, 5, {1, taps}), {{}, {taps, taps}}, lengths};
+  return with_bias(call, flat, 3);
+}
+
+/// Sums the taps at `axis`, of the windows at the next, into the `length` places that they cover.
+Ref overlapped(Ref x, int axis, const Window& window, Dim length) {
+  Graph& graph = x.graph();
+  const Dim positions = x.dim(axis + 1);
+  const int trailing = x.rank() - axis - 2;
+  if (window.dilation == 1 && window.kernel == window.stride) {
+    return pad_axis(merge_axes(move_axis(x, axis, axis + 1), axis, axis + 2), axis, 0 - window.pad,
+                    length + window.pad - positions * window.stride);
+  }
+  const auto number = [&](Dim value) { return integer(graph, value); };
+  const Ref stride = number(window.stride);
+  const Ref place = indices(graph, length) + number(window.pad);
+  // Without dilation, only one tap in each stride can land on a place.
+  const Ref tap = window.dilation > 1 ? indices(graph, window.kernel, 1)
+                                      : indices(graph, quotient_up(window.kernel, window.stride), 1) * stride +
+                                            map(Opcode::kMod, place, stride);
+  const Ref start = place - tap * number(window.dilation);
+  const Ref position = map(Opcode::kMin, map(Opcode::kMax, start / stride, number(0)), number(positions - 1));
+  const Ref lands =
+      map(Opcode::kAnd, map(Opcode::kEqual, position * stride, start), map(Opcode::kLess, tap, number(window.kernel)));
+  const Ref terms =
+      gather(merge_axes(x, axis, axis + 2), where(lands, tap * number(positions) + position, number(0)), axis);
+  const Ref kept = where(regroup(lands, 2, 2, Dims(trailing, 1)), terms, scalar(x, 0));
+  return pick(reduce(x.type() == Type::kBool ? kernels::Reduction::kMax : kernels::Reduction::kSum, kept, {axis}), axis,
+              0);
+}
+
+Results columns_to_image(const Call& call) {
+  const Ref given = call.input(0, 3, 3);
+  const Dims image = call.host(1);
+  std::vector<Window> windows = read_windows(call, call.fixed(call.host(2)));
+  const auto axes = static_cast<int>(image.size());
+  if (axes == 0 || windows.size() != image.size())
+    invalid("its image has {} axes, and its blocks {}", axes, windows.size());
+  Dims taps;
+  Dims positions;
+  for (int axis = 0; axis < axes; ++axis) {
+    taps.emplace_back(windows[axis].kernel);
+    call.graph.require(at_most(0, image[axis]), "its image is {}", {image});
+    positions.push_back(slide(call, windows[axis], image[axis], false));
+  }
+  const Dim channels = quotient(given.dim(1), product(taps));
+  taps.insert(taps.begin(), channels);
+  Ref x = with_dims(given, {given.dim(0), product(taps), product(positions)});
+  x = regroup(regroup(x, 2, 3, positions), 1, 2, taps);
+  for (int axis = 0; axis < axes; ++axis)
+    x = overlapped(move_axis(x, axes + 2, axis + 3), axis + 2, windows[axis], image[axis]);
+  return x;
 }
 
 Results fused_convolution(const Call& call) {
@@ -268,6 +366,8 @@ Results unpool(const Call& call) {
 constexpr auto kOperators = std::to_array<Operator>({
     {"Conv", [](const Call& call) -> Results { return convolve(call, false); }},
     {"ConvTranspose", [](const Call& call) -> Results { return convolve(call, true); }},
+    {"DeformConv", deformable_convolution},
+    {"Col2Im", columns_to_image, 0b110},
     {"MaxPool", [](const Call& call) { return Results(pool(call, call.input(0), Pooling::kMax)); }, 0, pool_obstacle},
     {"AveragePool", average_pool, 0, pool_obstacle},
     {"LpPool", lp_pool<false>, 0, pool_obstacle},

@@ -199,6 +199,7 @@ std::vector<Uncovered> find_uncovered(const onnx::Model& model) {
 std::vector<const onnx::Node*> find_nodes_that_may_lack_types(const onnx::Model& model) {
   static const std::unordered_set<std::string_view> kNarrowOnly{"Conv",
                                                                 "ConvTranspose",
+                                                                "DeformConv",
                                                                 "MaxPool",
                                                                 "AveragePool",
                                                                 "LpPool",

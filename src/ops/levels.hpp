@@ -29,6 +29,11 @@ Ref dequantise(Ref levels, const Grid& grid, Type type = Type::kFloat);
 /// The levels, the scale and the zero.
 std::vector<Ref> quantise_dynamically(Ref x);
 
+/// Floats that broadcast against the result. A vector goes along the axis that has `trailing` more after it.
+Ref scale_of(const Call& call, std::size_t index, int trailing = 0);
+/// (a - a_zero) (b - b_zero) scale, as floats. A zero may be nothing.
+Ref product_of_levels(Ref a, Ref a_zero, Ref b, Ref b_zero, Ref scale);
+
 /// The first result of one of ONNX's operators.
 Ref import_as(const char* name, const Call& call);
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ops/call.hpp"
+#include "ops/levels.hpp"
 
 namespace iw::ops {
 namespace {
@@ -151,15 +151,24 @@ Results skip_layer_norm(const Call& call) {
   return Results(std::move(results));
 }
 
+/// A quantised one has the scales of its inputs 2 to 6 from input 8 on, and then their zeros.
+template <bool kQuantised>
 Results embed_layer_norm(const Call& call) {
+  const auto real = [&](Ref x, std::size_t index) {
+    return kQuantised ? dequantise(x, checked_grid(x, call.input(index + 6), call.input(index + 11))) : x;
+  };
+  const auto rows = [&](std::size_t index, Ref chosen) {
+    return real(gather(call.input(index, 2, 2), chosen, 0), index);
+  };
   const Ref words = with_dims(call.index_input(0), call.input(0, 2, 2).dims());
-  const Ref places = call.has_input(8) ? call.index_input(8) : indices(call.graph, words.dim(1));
-  Ref sum = gather(call.input(2, 2, 2), words, 0) + gather(call.input(3, 2, 2), places, 0);
-  if (call.has_input(1) && call.has_input(4)) sum = sum + gather(call.input(4, 2, 2), call.index_input(1), 0);
+  const Ref places = !kQuantised && call.has_input(8) ? call.index_input(8) : indices(call.graph, words.dim(1));
+  Ref sum = rows(2, words) + rows(3, places);
+  if (call.has_input(1) && call.has_input(4)) sum = sum + rows(4, call.index_input(1));
   const Ref mask = call.has_input(7) ? with_dims(call.index_input(7), words.dims())
                                      : filled(call.graph, Type::kInt32, 0, words.dims());
   const Ref lengths = reduce(Reduction::kSum, cast(map(Opcode::kEqual, mask, scalar(mask, 1)), Type::kInt32), {1});
-  return {layer_norm(RowNorm::kStandardise, sum, 2, call.input(5), call.input(6), call.real("epsilon", 1e-12F))[0],
+  return {layer_norm(RowNorm::kStandardise, sum, 2, real(call.input(5), 5), real(call.input(6), 6),
+                     call.real("epsilon", 1e-12F))[0],
           pick(lengths, 1, 0), sum};
 }
 
@@ -216,7 +225,8 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"LRN", local_response_norm},
     {"com.microsoft::SkipLayerNormalization", skip_layer_norm<RowNorm::kStandardise>},
     {"com.microsoft::SkipSimplifiedLayerNormalization", skip_layer_norm<RowNorm::kRootMeanSquare>},
-    {"com.microsoft::EmbedLayerNormalization", embed_layer_norm},
+    {"com.microsoft::EmbedLayerNormalization", embed_layer_norm<false>},
+    {"com.microsoft::QEmbedLayerNormalization", embed_layer_norm<true>},
 });
 
 }  // namespace

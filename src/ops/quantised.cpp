@@ -94,13 +94,6 @@ Results matmul_integer(const Call& call) {
   return sums;
 }
 
-/// Floats that broadcast against the result. A vector goes along the axis that has `trailing` more after it.
-Ref scale_of(const Call& call, std::size_t index, int trailing = 0) {
-  const Ref scale = scalar_if_uniform(call.input(index));
-  if (!is_narrow_real(scale.type())) invalid("its input {} is {}, and should be a scale", index, name_of(scale.type()));
-  return widen(scale.rank() == 1 ? regroup(scale, 1, 1, Dims(trailing, 1)) : scale);
-}
-
 /// As ONNX Runtime does, the sums meet one multiplier, and are then rounded.
 Ref requantised(Ref sums, Ref multiplier, Ref zero) {
   if (bytes_of(zero.type()) != 1 || zero.count() != 1) invalid("its output's zero point must be one int8 or uint8");
@@ -123,21 +116,20 @@ Results qlinear_gemm(const Call& call) {
   return call.has_input(7) ? requantised(sums, scale / scale_of(call, 7), call.input(8)) : sums * scale;
 }
 
-Ref scaled_product(const Operand& a, const Operand& b, Ref scale, Ref bias) {
-  const Ref y = product_of(a, b) * scale;
+Ref with_bias(Ref y, Ref bias) {
   return bias ? y + broadcast_to(widen(bias), y.dims()) : y;
 }
 
 Results dynamic_matmul(const Call& call) {
   const std::vector<Ref> a = quantise_dynamically(call.input(0));
-  return scaled_product({a[0], a[2], -2}, {call.input(1), call.optional(3), -1}, a[1] * scale_of(call, 2),
-                        call.optional(4));
+  return with_bias(product_of_levels(a[0], a[2], call.input(1), call.optional(3), a[1] * scale_of(call, 2)),
+                   call.optional(4));
 }
 
 Results matmul_to_float(const Call& call) {
-  return cast(scaled_product({call.input(0), call.optional(4), -2}, {call.input(1), call.optional(5), -1},
-                             scale_of(call, 2, 1) * scale_of(call, 3), call.optional(6)),
-              call.input(2).type());
+  const Ref y = product_of_levels(call.input(0), call.optional(4), call.input(1), call.optional(5),
+                                  scale_of(call, 2, 1) * scale_of(call, 3));
+  return cast(with_bias(y, call.optional(6)), call.input(2).type());
 }
 
 Results conv_integer(const Call& call) {
@@ -211,6 +203,16 @@ constexpr auto kOperators = std::to_array<Operator>({
 });
 
 }  // namespace
+
+Ref scale_of(const Call& call, std::size_t index, int trailing) {
+  const Ref scale = scalar_if_uniform(call.input(index));
+  if (!is_narrow_real(scale.type())) invalid("its input {} is {}, and should be a scale", index, name_of(scale.type()));
+  return widen(scale.rank() == 1 ? regroup(scale, 1, 1, Dims(trailing, 1)) : scale);
+}
+
+Ref product_of_levels(Ref a, Ref a_zero, Ref b, Ref b_zero, Ref scale) {
+  return product_of({a, a_zero, -2}, {b, b_zero, -1}) * scale;
+}
 
 Family quantised_operators() {
   return kOperators;

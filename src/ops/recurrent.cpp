@@ -2,7 +2,7 @@
 #include <array>
 #include <cctype>
 
-#include "ops/call.hpp"
+#include "ops/levels.hpp"
 
 namespace iw::ops {
 namespace {
@@ -95,9 +95,32 @@ Results recur(const Call& call, Cell cell, i64 gates, const std::vector<std::str
           cell == Cell::kLstm ? swapped(cast(made[2], type)) : Ref()};
 }
 
+Results long_short_term(const Call& call) {
+  return recur(call, Cell::kLstm, 4, {"sigmoid", "tanh", "tanh"});
+}
+
+/// Its input and weights are rounded as ONNX Runtime rounds them. Its state, which that rounds at each step, is not.
+Results quantised_long_short_term(const Call& call) {
+  const auto weights = [&](std::size_t index, std::size_t scale) {
+    const Ref levels = move_axis(call.input(index, 3, 3), 2, 1);
+    const auto by_gate = [&](Ref x) {
+      return broadcast_to(regroup(cast(x, Type::kFloat), x.rank(), x.rank(), Dims(3 - x.rank(), 1)), levels.dims());
+    };
+    return (cast(levels, Type::kFloat) - by_gate(call.input(scale + 1, 1, 2))) * by_gate(call.input(scale, 1, 2));
+  };
+  std::vector<Ref> inputs = call.inputs;
+  const std::vector<Ref> x = quantise_dynamically(call.input(0, 3, 3));
+  inputs.resize(8);
+  inputs[0] = dequantise(x[0], {x[1], x[2]});
+  inputs[1] = weights(1, 8);
+  inputs[2] = weights(2, 10);
+  return long_short_term(call.with(std::move(inputs), call.opset));
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"RNN", [](const Call& call) { return recur(call, Cell::kPlain, 1, {"tanh"}); }},
-    {"LSTM", [](const Call& call) { return recur(call, Cell::kLstm, 4, {"sigmoid", "tanh", "tanh"}); }},
+    {"LSTM", long_short_term},
+    {"com.microsoft::DynamicQuantizeLSTM", quantised_long_short_term},
     {"GRU",
      [](const Call& call) {
        return recur(call, call.flag("linear_before_reset") ? Cell::kGru : Cell::kGruGates, 3, {"sigmoid", "tanh"});

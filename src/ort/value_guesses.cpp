@@ -55,6 +55,7 @@ std::int32_t type_of(const onnx::Node& node, std::size_t output, const Values& v
     return type_in(node, "output_datatype", INDWELL_TYPE_FLOAT32);
   }
   if (node.type == "EmbedLayerNormalization") return output == 1 ? INDWELL_TYPE_INT32 : input(2);
+  if (node.type == "QEmbedLayerNormalization") return output == 1 ? INDWELL_TYPE_INT32 : INDWELL_TYPE_FLOAT32;
   if (node.type.ends_with("LayerNormalization") && (output == 1 || output == 2)) return INDWELL_TYPE_FLOAT32;
   if (node.type == "QuantizeLinear") return input(2, type_in(node, "output_dtype", INDWELL_TYPE_UINT8));
   if (node.type == "DequantizeLinear") return type_in(node, "output_dtype", input(1));
@@ -62,12 +63,11 @@ std::int32_t type_of(const onnx::Node& node, std::size_t output, const Values& v
   if (is_one_of(node, {"MatMulInteger", "ConvInteger"})) return INDWELL_TYPE_INT32;
   if (is_one_of(node, {"QLinearConv", "QLinearMatMul"})) return input(7);
   if (is_one_of(node, {"QLinearConcat", "QLinearWhere"})) return input(1);
-  if (is_one_of(node, {"MatMulIntegerToFloat", "GatherBlockQuantized"})) return input(2);
+  if (is_one_of(node, {"MatMulIntegerToFloat", "GatherBlockQuantized", "QAttention"})) return input(2);
   if (node.type == "QGemm") return input(8, INDWELL_TYPE_FLOAT32);
   // A sequence is given its elements' type, which so reaches those that are taken out.
-  const bool keeps =
-      is_one_of(node, {"Det", "DeformConv", "Col2Im", "MaxRoiPool", "GroupQueryAttention", "Inverse", "SplitToSequence",
-                       "SequenceConstruct", "SequenceInsert", "SequenceAt", "ConcatFromSequence"});
+  const bool keeps = is_one_of(node, {"Det", "MaxRoiPool", "Inverse", "SplitToSequence", "SequenceConstruct",
+                                      "SequenceInsert", "SequenceAt", "ConcatFromSequence"});
   return keeps || ops::find_operator(node) != nullptr ? input(0) : 0;
 }
 

@@ -187,10 +187,13 @@ Ref projection_behind(Ref x) {
     const std::vector<Ref>& inputs = x->producer->inputs;
     if (x.made_by<Elementwise>()) {
       has_epilogue = true;
-      x = inputs[0]->fixed ? inputs.back() : inputs[0];
+      x = is(x, Opcode::kWhere) ? inputs[1] : inputs[0]->fixed ? inputs.back() : inputs[0];
     } else if (x.made_by<Normalise>() || x.made_by<Concat>()) {
       has_epilogue = false;
       x = inputs.back();
+    } else if (x.made_by<Index>()) {
+      has_epilogue = false;
+      x = inputs[0];
     } else if (is_view(x->producer->op)) {
       x = inputs[0];
     } else {

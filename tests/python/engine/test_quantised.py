@@ -272,6 +272,50 @@ def test_the_fused_dynamic_products_take_one_step_each():
     assert kinds(session) == ["dynamic quantisation", "product of integers", "product of integers"]
 
 
+@pytest.mark.parametrize("by_column", [False, True])
+@pytest.mark.parametrize("past", [0, 3])
+def test_quantised_attention_agrees_with_onnxruntime(by_column, past):
+    g = Graph()
+    x, scale, zero = g.several(3, "DynamicQuantizeLinear", g.input("x", ["n", "t", 32]))
+    shape = (96,) if by_column else ()
+    matrix, zeros = (
+        g.constant(g.random.integers(low, 128 - low, size), np.uint8) for low, size in [(0, (32, 96)), (60, shape)]
+    )
+    inputs = [
+        x,
+        matrix,
+        g.weights(96),
+        scale,
+        scales(g, shape, 0.005),
+        g.input("lengths", ["n"], np.int32),
+        zero,
+        zeros,
+    ]
+    if past:
+        inputs.append(g.weights((2, 2, 2, past, 16)))
+    outputs = g.several(
+        2 if past else 1, "QAttention", *inputs, num_heads=2, unidirectional=int(past > 0), domain=MICROSOFT
+    )
+    feeds = {"x": g.random.normal(size=(2, 5, 32)).astype(np.float32), "lengths": np.array([5, 3], np.int32)}
+    assert "product of integers" in kinds(compare(g.model(*outputs), feeds, 1e-5))
+
+
+@pytest.mark.parametrize("has_segments", [False, True])
+def test_quantised_embeddings_agree_with_onnxruntime(has_segments):
+    g = Graph()
+    names = [g.input(name, ["n", "t"], np.int32) for name in ("words", "segments", "mask")]
+    shapes = [(50, 24), (9, 24), (2, 24), 24, 24]
+    inputs = [*names[:2], *(weights(g, shape) for shape in shapes), names[2]]
+    inputs += [scales(g) for _ in shapes] + [weights(g, ()) for _ in shapes]
+    for index in [] if has_segments else [1, 4, 10, 15]:
+        inputs[index] = ""
+    y, lengths = g.several(2, "QEmbedLayerNormalization", *inputs, epsilon=1e-5, domain=MICROSOFT)
+    given = g.random.integers(50, size=(2, 6)), g.random.integers(2, size=(2, 6)), np.arange(6) < [[6], [4]]
+    compare(
+        g.model(y, (lengths, np.int32)), {name: x.astype(np.int32) for name, x in zip(names, given, strict=True)}, 1e-5
+    )
+
+
 def matmul_bits(g, x, depth, columns, bits=4, block=32, zeros=None, **more):
     blocks = -(-depth // block)
     zero = {

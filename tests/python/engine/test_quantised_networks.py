@@ -120,6 +120,22 @@ def test_a_quantised_residual_keeps_its_levels_in_any_tiling(seed, tmp_path, mon
     assert np.mean(actual != expected) < 0.05
 
 
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("length", [1, 9])
+def test_a_quantised_lstm_is_no_further_from_its_original_than_in_onnxruntime(per_channel, length, tmp_path):
+    g = Graph()
+    matrices = g.weights((2, 96, 16), 16), g.weights((2, 96, 24), 24), g.weights((2, 192), 9)
+    y = g.op("LSTM", g.input("x", ["t", 2, 16]), *matrices, hidden_size=24, direction="bidirectional")
+    real, model, feeds = quantised(g, (y, (length, 2, 16)), "dynamic", tmp_path, per_channel)
+    assert "DynamicQuantizeLSTM" in {node.op_type for node in model.graph.node}
+    (actual,) = on_engine(model).run(feeds).values()
+    (expected,), (ideal,) = on_stock(model).run(None, feeds), on_stock(real).run(None, feeds)
+    loss = np.linalg.norm(ideal - expected)
+    # Only the rounding of the state sets them apart, and a first step has none.
+    assert np.linalg.norm(actual - expected) <= (0.3 if length > 1 else 1e-3) * loss
+    assert np.linalg.norm(actual - ideal) <= 1.02 * loss
+
+
 def steps(model):
     return [layer["kind"] for layer in on_engine(model, tf32=True).describe()["fusion"]["layers"]]
 
