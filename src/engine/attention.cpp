@@ -97,15 +97,14 @@ void emit_attention(Emitter& emitter) {
                        .keys = heads_of(emitter.input(1)),
                        .values = heads_of(emitter.input(2)),
                        .output = heads_of(y),
+                       .biases = {heads_of(emitter.input(3)), heads_of(emitter.input(5))},
                        .mask = heads_of(emitter.input(4)),
                        .keeps_where_set = op.keeps_where_set,
                        .zeroes_nan = op.zeroes_nan,
                        .scale = op.scale,
                        .fill = op.fill};
-  for (const std::size_t input : {3, 5}) {
-    if (const Tensor bias = emitter.input(input); bias.rank > 0) a.biases[a.bias_count++] = heads_of(bias);
-  }
-  const bool biased = is_fine(a) || a.bias_count > 0 || a.mask.data != nullptr || !(a.scale > 1e-9F && a.scale <= 1);
+  const bool has_more = a.biases[0].data != nullptr || a.biases[1].data != nullptr || a.mask.data != nullptr;
+  const bool biased = is_fine(a) || has_more || !(a.scale > 1e-9F && a.scale <= 1);
   if (!biased) a.exponent *= std::exchange(a.scale, 1.0F);
   double heads = 1;
   for (int axis = 0; axis < y.rank - 2; ++axis) {

@@ -49,7 +49,8 @@ struct WarpTile {
 /// Wide tiles read each operand less often, and are chosen once there are enough of them to occupy the GPU.
 WarpTile choose_tile(const QuantisedArguments& a, Type type, const Emitter& emitter) {
   constexpr u32 kWarps = kBlockThreads / 32;
-  if (type == Type::kFloat && (a.rows <= kPlainTileRows || emitter.math(type) == Math::kFloat))
+  constexpr u32 kMostExactRows = 16;  // for which ONNX Runtime's CUDA provider keeps fp32's precision too
+  if (type == Type::kFloat && (a.rows <= kMostExactRows || emitter.math(type) == Math::kFloat))
     return {Kernel::levels_plain, kPlainTileRows, kStripColumns, kWarps};
   const Kernel narrow = type == Type::kUint8  ? Kernel::integers
                         : type == Type::kHalf ? Kernel::levels_f16

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/build.hpp"
+#include "kernels/pointwise/arguments.hpp"
 
 namespace iw::ir {
 namespace {
@@ -35,20 +36,34 @@ Ref rearranged(Ref x, Dims dims, i64 offset, const std::vector<i64>& strides) {
   return x.graph().add_literal({x.type(), std::move(dims)}, std::move(contents));
 }
 
-/// For each axis of a reshape that only merges axes, where its own begin in the input.
-std::optional<Axes> merged_from(Ref x) {
+/// A reshape, as a split of its input's axes into `finer` ones and then a merge.
+struct Regrouping {
+  Dims finer;
+  Axes firsts;  // for each axis of the result, and for the end: where its own begin among those
+};
+
+/// Nothing if it merges none, or if the sizes do not show how.
+std::optional<Regrouping> regrouping_of(Ref x) {
   if (!x.made_by<Reshape>()) return std::nullopt;
-  const Dims& finer = x.input(0).dims();
-  Axes firsts;
+  const Sizes& sizes = *x.graph().sizes;
+  Regrouping made{x.input(0).dims(), {}};
+  Dims& finer = made.finer;
   int next = 0;
   for (const Dim dim : x.dims()) {
-    firsts.push_back(next);
-    Dim merged = 1;
-    while (!x.graph().sizes->same(merged, dim) && next < std::ssize(finer)) merged = merged * finer[next++];
-    if (!x.graph().sizes->same(merged, dim)) return std::nullopt;
+    made.firsts.push_back(next);
+    for (Dim merged = 1; !sizes.same(merged, dim); merged = merged * finer[next++]) {
+      if (next == std::ssize(finer)) return std::nullopt;
+      const auto part = exact_quotient(dim, merged);
+      const auto rest = part ? exact_quotient(finer[next], *part) : std::nullopt;
+      if (!rest || *rest == 1 || *rest == 0) continue;
+      finer[next] = *rest;
+      finer.insert(finer.begin() + next, *part);
+    }
   }
-  firsts.push_back(next);
-  return next == std::ssize(finer) && next > x.rank() ? std::optional(firsts) : std::nullopt;
+  made.firsts.push_back(next);
+  // More axes than a fast map has would slow the copy, if one is still needed.
+  const bool fits = next <= std::max(x.input(0).rank(), kernels::kMostMapAxes);
+  return next == std::ssize(finer) && next > x.rank() && fits ? std::optional(std::move(made)) : std::nullopt;
 }
 
 Dim broadcast_dim(Graph& graph, Dim a, Dim b, const std::vector<Dims>& shown) {
@@ -178,12 +193,12 @@ Ref transpose(Ref x, Axes order) {
     return transpose(x.input(0), std::move(order));
   }
   // A merge that needs a copy may be undone by the next reshape, so it goes last.
-  if (const auto firsts = merged_from(x)) {
+  if (const auto parts = regrouping_of(x)) {
     Axes finer;
     for (const int axis : order) {
-      for (int each = (*firsts)[axis]; each < (*firsts)[axis + 1]; ++each) finer.push_back(each);
+      for (int each = parts->firsts[axis]; each < parts->firsts[axis + 1]; ++each) finer.push_back(each);
     }
-    return reshape(transpose(x.input(0), std::move(finer)), std::move(dims));
+    return reshape(transpose(reshape(x.input(0), parts->finer), std::move(finer)), std::move(dims));
   }
   return x.graph().add(Transpose{std::move(order)}, {x}, x.type(), std::move(dims));
 }

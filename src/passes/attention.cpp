@@ -1,4 +1,5 @@
-// Finds softmax(mask(scale q k + biases)) v, among whatever casts and regroupings of heads an exporter adds.
+// Finds softmax(mask(scale q k + biases) + biases) v, or its transpose, among whatever casts and regroupings of heads
+// an exporter adds.
 
 #include <algorithm>
 #include <cmath>
@@ -15,6 +16,10 @@ constexpr int kLongestChain = 16;
 /// Adds `like`'s node again, on another input.
 Ref view_like(Ref like, Ref x) {
   return like.graph().add(like->producer->op, {x}, like.type(), like.dims());
+}
+
+Ref transposed(Ref x) {
+  return move_axis(x, x.rank() - 1, x.rank() - 2);
 }
 
 /// A cast between reals, or a reshape of the leading axes.
@@ -45,10 +50,10 @@ Ref unscaled(Ref x, double& scale, int depth = 0) {
 
 class Match {
  public:
-  explicit Match(Ref y) : y_(y), heads_(y.dims().begin(), y.dims().end() - 2) {}
+  explicit Match(Ref weights) : weights_(weights), heads_(weights.dims().begin(), weights.dims().end() - 2) {}
 
   bool find() {
-    Ref weights = through(y_.input(0));
+    Ref weights = through(weights_);
     const bool guarded = is(weights, Opcode::kWhere) && is_private(weights) && uniform_number(weights.input(1)) == 0;
     if (guarded) {  // Where(IsNaN(p), 0, p)
       const Ref test = weights.input(0);
@@ -65,11 +70,10 @@ class Match {
     const auto* const softmax = weights.made_by<Normalise>();
     return softmax != nullptr && softmax->norm == kernels::RowNorm::kSoftmax &&
            weights->readers == (guarded && weights->readers > 1 ? 3 : 1) &&
-           weights->producer->when == y_.graph().when && walk(weights.input(0));
+           weights->producer->when == weights.graph().when && walk(weights.input(0));
   }
 
-  Ref build(bool tf32) {
-    const Ref values = y_.input(1);
+  Ref build(Ref values, bool tf32) {
     const Type type = values.type();
     const auto fits = [&](Dim length) {
       return length.known() && length != 0 && length.value() * bytes_of(type) <= kernels::kLongestHeadBytes;
@@ -77,9 +81,9 @@ class Match {
     if (product_.type() != type || (type == Type::kFloat && !tf32) || !fits(values.dim(-1)) ||
         !fits(product_.input(0).dim(-1)))
       return {};
-    // Heads that share their keys and values were spread out and merged, which would take a copy.
-    if (values.made_by<Reshape>() && is_transparent(values) && values.input(0).made_by<Expand>() &&
-        values.input(0).rank() - 2 > std::ssize(heads_)) {
+    // Heads were merged with the batch, or spread over those that share their values, which would take a copy.
+    if (const int axes = values.made_by<Reshape>() && is_transparent(values) ? values.input(0).rank() - 2 : 0;
+        axes > std::ssize(heads_) && axes <= kernels::kHeadAxes) {
       heads_.assign(values.input(0).dims().begin(), values.input(0).dims().end() - 2);
     }
     if (std::ssize(heads_) > kernels::kHeadAxes) heads_ = {product(heads_)};
@@ -92,20 +96,17 @@ class Match {
     queries = by_head(queries);
     for (const Ref factor : factors_) queries = queries * cast(by_head(factor), type);
     // The kernel adds two, which saves spreading a table for each head over a mask for each window.
-    Ref last_bias;
-    if (biases_.size() > 1) {
-      last_bias = as_kernel_real(by_head(biases_.back()));
+    if (!mask_ && biases_.size() > 1) {
+      later_biases_.push_back(biases_.back());
       biases_.pop_back();
     }
-    Ref bias;
-    for (const Ref term : biases_) bias = bias ? widen(bias) + widen(by_head(term)) : by_head(term);
-    if (bias && bias.type() == Type::kBfloat16) bias = widen(bias);
-
-    const Ref made = y_.graph().add(op_,
-                                    {queries, by_head(move_axis(keys, keys.rank() - 1, keys.rank() - 2)),
-                                     by_head(values), bias, mask_ ? by_head(mask_) : Ref(), last_bias},
-                                    type, by_head_dims(y_));
-    return reshape(made, y_.dims());
+    Dims dims = weights_.dims();
+    dims.back() = values.dim(-1);
+    const Ref made = values.graph().add(op_,
+                                        {queries, by_head(transposed(keys)), by_head(values), sum_of(biases_),
+                                         mask_ ? by_head(mask_) : Ref(), sum_of(later_biases_)},
+                                        type, by_head_dims(dims));
+    return reshape(made, dims);
   }
 
  private:
@@ -133,7 +134,7 @@ class Match {
     return -1;
   }
 
-  /// From the softmax back: a mask, then biases, then scales.
+  /// From the softmax back: biases, a mask, more biases, and then scales.
   bool walk(Ref x) {
     for (int step = 0; step < kLongestChain; ++step) {
       x = through(x);
@@ -149,11 +150,11 @@ class Match {
         Dims dims = x.dims();
         dims.back() = 1;
         factors_.push_back(broadcast_to(x.input(1 - side), dims));
-      } else if (is(x, Opcode::kWhere) && side > 0 && !mask_ && factors_.empty() && biases_.empty() &&
-                 uniform_number(x.input(3 - side))) {
+      } else if (is(x, Opcode::kWhere) && side > 0 && !mask_ && factors_.empty() && uniform_number(x.input(3 - side))) {
         op_.keeps_where_set = side == 1;
         op_.fill = static_cast<float>(*uniform_number(x.input(3 - side)) * scale_);
         mask_ = broadcast_to(x.input(0), x.dims());
+        later_biases_ = std::exchange(biases_, {});
       } else {
         return false;
       }
@@ -162,14 +163,20 @@ class Match {
     return false;
   }
 
-  [[nodiscard]] Dims by_head_dims(Ref x) const {
+  [[nodiscard]] Dims by_head_dims(const Dims& own) const {
     Dims dims = heads_;
-    dims.insert(dims.end(), {x.dim(-2), x.dim(-1)});
+    dims.insert(dims.end(), own.end() - 2, own.end());
     return dims;
   }
-  [[nodiscard]] Ref by_head(Ref x) const { return reshape(x, by_head_dims(x)); }
+  [[nodiscard]] Ref by_head(Ref x) const { return reshape(x, by_head_dims(x.dims())); }
 
-  Ref y_;
+  [[nodiscard]] Ref sum_of(const std::vector<Ref>& terms) const {
+    Ref sum;
+    for (const Ref term : terms) sum = sum ? widen(sum) + widen(by_head(term)) : by_head(term);
+    return sum ? as_kernel_real(sum) : sum;
+  }
+
+  Ref weights_;
   Dims heads_;  // the finest leading dimensions on the way
   Attention op_;
   Ref product_;
@@ -177,6 +184,7 @@ class Match {
   std::vector<Ref> factors_;  // that are the same for every key
   std::vector<Ref> biases_;
   Ref mask_;
+  std::vector<Ref> later_biases_;
 };
 
 /// The product with weights that x comes from, by way of views, a cache, norms and rotations. Nothing if it has work to
@@ -238,8 +246,17 @@ std::vector<Ref> merged_inputs(const std::vector<Ref>& members, std::vector<Ref>
 void fuse_attention(Graph& graph, const Options& options) {
   graph.rewrite([&](const Node& node) -> Ref {
     if (!std::holds_alternative<MatMul>(node.op)) return {};
-    Match match(node.outputs.front());
-    return match.find() ? match.build(options.tf32) : Ref();
+    const Ref left = node.inputs[0];
+    const Ref right = node.inputs[1];
+    if (Match match(left); match.find()) return match.build(right, options.tf32);
+    // Networks that keep channels first multiply their values by the transposed weights.
+    Axes swap = axes_between(0, right.rank());
+    std::swap(swap.back(), swap[swap.size() - 2]);
+    const auto* const turn = right.made_by<Transpose>();
+    if (turn == nullptr || turn->order != swap || !is_private(right)) return {};
+    Match match(right.input(0));
+    const Ref made = match.find() ? match.build(transposed(left), options.tf32) : Ref();
+    return made ? transposed(made) : made;
   });
 }
 

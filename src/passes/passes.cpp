@@ -15,6 +15,7 @@ struct Pass {
 constexpr auto kPasses = std::to_array<Pass>({
     {"use_quantised_forms", use_quantised_forms},
     {"drop_idle_work", drop_idle_work},
+    {"settle_empty_phases", settle_empty_phases},
     {"slice_before_resizing", slice_before_resizing},
     {"nest_concatenations", nest_concatenations},
     {"view_exchanged_halves", view_exchanged_halves},
@@ -102,6 +103,14 @@ Ref simplest(const Node& node) {
   return {};
 }
 
+bool is_spectrum(Ref x) {
+  constexpr int kLongestChain = 16;
+  for (int link = 0; link < kLongestChain && x->producer != nullptr; ++link, x = x.input(0)) {
+    if (!is_view(x->producer->op) && !is(x, Opcode::kCast)) break;
+  }
+  return x.made_by<Fourier>() != nullptr;
+}
+
 }  // namespace
 
 bool is(Ref x, Opcode op) {
@@ -144,6 +153,17 @@ std::vector<bool> find_exact_values(const Graph& graph) {
 
 void drop_idle_work(Graph& graph, const Options& /*options*/) {
   graph.rewrite(simplest);
+}
+
+void settle_empty_phases(Graph& graph, const Options& /*options*/) {
+  graph.rewrite([](const Node& node) -> Ref {
+    const Ref y = node.outputs.empty() ? Ref() : node.outputs.front();
+    const Ref slope = is(y, Opcode::kAtan) ? y.input(0) : Ref();
+    if (!is(slope, Opcode::kDiv) || !std::ranges::all_of(slope->producer->inputs, is_spectrum)) return {};
+    const Ref zero = scalar(y, 0);
+    const auto is_zero = [&](std::size_t part) { return map(Opcode::kEqual, slope.input(part), zero); };
+    return map(Opcode::kAtan, where(map(Opcode::kAnd, is_zero(0), is_zero(1)), zero, slope));
+  });
 }
 
 void optimise(Graph& graph, const Options& options) {

@@ -21,6 +21,9 @@ void optimise(Graph& graph, const Options& options);
 
 void use_quantised_forms(Graph& graph, const Options& options);
 void drop_idle_work(Graph& graph, const Options& options);
+/// Exporters spell a phase as atan(b / a). Where a frequency cancels, ONNX Runtime leaves noise in a and b, and the
+/// engine may leave zeros, so this makes their phase 0 and not NaN. It is the one rewrite that changes a value.
+void settle_empty_phases(Graph& graph, const Options& options);
 void slice_before_resizing(Graph& graph, const Options& options);
 void nest_concatenations(Graph& graph, const Options& options);
 void view_exchanged_halves(Graph& graph, const Options& options);

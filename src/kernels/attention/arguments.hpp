@@ -28,7 +28,7 @@ struct Heads {
   bool in_chunks = false;  // rows are whole chunks, contiguous and aligned
 };
 
-/// softmax(mask(scale q k + biases)) v. `mask` may be absent.
+/// softmax(mask(scale q k + biases[0]) + biases[1]) v. The mask and each bias may be absent.
 struct AttentionArguments {
   Heads queries;
   Heads keys;
@@ -39,7 +39,6 @@ struct AttentionArguments {
   float* bounds = nullptr;  // of floats, with a part for each head's 16 queries: see `kBoundSlots`
   Divisor tiles;
   Divisor heads[kHeadAxes];
-  u32 bias_count = 0;
   u32 teams = 1;
   u32 team_threads = 128;
   u32 team_bytes = 0;

@@ -88,7 +88,7 @@ class Attention {
       values.load(first, kKeys, stage + kKeys * kPitch);
       commit_copies();
     };
-    const bool has_bias = kBiased && works && a_.bias_count > 0;
+    const bool has_bias = kBiased && works && a_.biases[0].data != nullptr;
     Beside<kKeys> bias;
     i64 bias_rows[2];
     find_rows(a_.biases[0], bias_rows);
@@ -121,7 +121,7 @@ class Attention {
       score(scores, queries, shared_at(shared + stage));
       if constexpr (kBiased) {
         bias.add_to(scores, a_.scale, a_.biases[0], first);  // zeros, if there is none
-        if (a_.bias_count > 1 || a_.mask.data != nullptr) adjust_further(scores, bias, first);
+        if (a_.biases[1].data != nullptr || a_.mask.data != nullptr) adjust_further(scores, bias, first);
         if (has_bias && goes_on) bias.load_bias(a_.biases[0], bias_rows, first + kKeys);
       }
       hide_absent_keys(scores, first);
@@ -150,18 +150,18 @@ class Attention {
     if constexpr (kFine) IW_EACH(i, kKeys / 4) scores[i / 2][i % 2] = fine_scores[i / 2].total(i % 2);
   }
 
-  /// The second bias and the mask. They borrow the first bias's registers, and leave zeros.
+  /// The mask and the second bias. They borrow the first bias's registers, and leave zeros.
   IW_DEVICE void adjust_further(Scores& scores, Beside<kKeys>& beside, u32 first) const {
     i64 rows[2];
-    if (a_.bias_count > 1) {
-      find_rows(a_.biases[1], rows);
-      beside.load_bias(a_.biases[1], rows, first);
-      beside.add_to(scores, 1, a_.biases[1], first);
-    }
     if (a_.mask.data != nullptr) {
       find_rows(a_.mask, rows);
       beside.template load<u8>(a_.mask, rows, first);
       beside.hide(scores, a_.keeps_where_set, a_.fill);
+    }
+    if (a_.biases[1].data != nullptr) {
+      find_rows(a_.biases[1], rows);
+      beside.load_bias(a_.biases[1], rows, first);
+      beside.add_to(scores, 1, a_.biases[1], first);
     }
     beside = {};
   }

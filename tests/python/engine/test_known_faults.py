@@ -32,6 +32,19 @@ def test_shapes_in_the_file_are_not_trusted(size):
     assert 14 not in session.outputs[0].shape
 
 
+@pytest.mark.parametrize("level", [0.5, 0])
+def test_a_frequency_that_cancels_has_a_phase(level):
+    """A vocoder's source is constant while nothing is voiced, and one NaN would spread over all its audio."""
+    g = Graph()
+    spectrum = g.op("STFT", g.input("x", [1, "t", 1]), g.integers(4), "", g.integers(8))
+    real, imaginary = (g.op("Gather", spectrum, g.integers(part), axis=3) for part in (0, 1))
+    x = np.concatenate([np.full(8, level), g.random.normal(size=12)]).astype(np.float32)
+    phases = run(g.model(g.op("Atan", g.op("Div", imaginary, real))), x=x.reshape(1, -1, 1))[0]
+    assert np.isfinite(phases).all()
+    expected = np.fft.rfft(x[12:])
+    assert_allclose(phases[3], np.arctan(expected.imag / expected.real), atol=1e-5)
+
+
 TINY = np.float32(1e-40)
 LARGEST = np.finfo(np.float32).max
 CHAINS = {

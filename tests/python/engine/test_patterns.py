@@ -455,6 +455,38 @@ def attention_with_two_biases(g):
     return g.op("MatMul", g.op("Softmax", scores), x)
 
 
+@pattern(1, channels=3, sizes=[(2, 10, 16)], tf32=True)
+@pattern(1, channels=3, sizes=[(2, 10, 16)], name="half_attention_with_a_bias_after_its_mask", real=np.float16)
+def attention_with_a_bias_after_its_mask(g):
+    """The first row sees no key, so the later bias alone weighs its values."""
+    x = g.reshape("x", [2, 3, 10, 16])
+    scores = g.op("Div", g.op("MatMul", x, g.op("Transpose", x, perm=[0, 1, 3, 2])), 16)
+    masked = g.op("Where", g.constant(np.tri(10, k=-1), bool), g.op("Add", scores, g.weights((3, 10, 10))), -30)
+    return g.op("MatMul", g.op("Softmax", g.op("Add", masked, g.weights((2, 1, 1, 10)))), x)
+
+
+@pattern(5, channels=32, sizes=[(2, 4, 5), (1, 3, 3)], tf32=True)
+def attention_with_channels_first(g):
+    """As YOLO has it from version 10 on."""
+    parts = g.reshape(g.conv("x", 64), [0, 2, 32, -1])
+    queries, keys, values = (g.slice(parts, 2, *ends) for ends in ((0, 8), (8, 16), (16, 32)))
+    scores = g.op("Mul", g.op("MatMul", g.op("Transpose", queries, perm=[0, 1, 3, 2]), keys), 0.3)
+    mixed = g.op("MatMul", values, g.op("Transpose", g.op("Softmax", scores), perm=[0, 1, 3, 2]))
+    return g.conv(g.op("Reshape", mixed, g.op("Shape", "x"), channels=32), 8)
+
+
+@pattern(4, channels=2, sizes=[(5, 3, 32), (9, 1, 32)], tf32=True)
+def attention_whose_heads_join_the_batch(g):
+    """As torch.nn.MultiheadAttention has it: positions first, and the heads of all sequences along one axis."""
+    x = g.reshape("x", [0, -1, 64])
+    projected = g.op("MatMul", x, g.weights((64, 192), 64))
+    parts = (g.reshape(g.slice(projected, 2, first, first + 64), [0, -1, 16]) for first in (0, 64, 128))
+    orders = [1, 0, 2], [1, 2, 0], [1, 0, 2]
+    queries, keys, values = (g.op("Transpose", part, perm=order) for part, order in zip(parts, orders, strict=True))
+    mixed = g.op("MatMul", g.op("Softmax", g.op("MatMul", g.op("Mul", queries, 0.25), keys)), values)
+    return g.op("MatMul", g.reshape(g.op("Transpose", mixed, perm=[1, 0, 2]), [-1, 64]), g.weights((64, 8), 64))
+
+
 @pytest.mark.parametrize("name", PATTERNS)
 def test_a_pattern_agrees_with_onnxruntime_in_few_steps(name):
     make, steps, tf32 = PATTERNS[name]

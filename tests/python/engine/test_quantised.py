@@ -359,6 +359,13 @@ def test_weights_of_few_bits_agree_with_onnxruntime(real, tf32, depth, columns, 
     assert kinds(session)[-1] == "product with quantised weights" or columns % 16 != 0
 
 
+@pytest.mark.parametrize("rows", [1, 5, 16])
+def test_few_rows_keep_all_their_bits_under_tf32(rows):
+    g = Graph()
+    model = g.model(matmul_bits(g, g.input("x", ["n", 96]), 96, 40))
+    compare(model, {"x": g.random.normal(size=(rows, 96)).astype(np.float32)}, 2e-6, tf32=True)
+
+
 def test_weights_stay_four_bits_and_nans_stay_in_their_rows():
     g = Graph()
     session = on_engine(g.model(matmul_bits(g, g.input("x", [2, 1000]), 1000, 512)))
