@@ -116,6 +116,14 @@ void print_precision(const Json& precision) {
                text_of(each.at("reason")));
 }
 
+void print_coverage(const Options& options) {
+  const std::string json = indwell::examine_model(to_path(options.model));
+  if (options.json) return print_json(json);
+  const Json report = Json::parse(json);
+  if (report.at("engine").at("covered")) print_fusion(report.at("fusion"));
+  print_engine(report.at("engine"));
+}
+
 }  // namespace
 
 void print_json(const std::string& json) {
@@ -144,7 +152,17 @@ int doctor(const Options& options) {
 }
 
 int inspect(const Options& options) {
-  const indwell::Session session = open_model(options).session;
+  indwell::Session session;
+  try {
+    session = open_model(options).session;
+  } catch (const indwell::Error& error) {
+    const bool lacks_library =
+        error.code() == INDWELL_ERROR_MISSING_LIBRARY || error.code() == INDWELL_ERROR_LIBRARY_TOO_OLD;
+    if (!lacks_library || options.device != "auto") throw;
+    print_coverage(options);
+    fmt::print(stderr, "indwell: the model cannot run here: {}\n", printable(error.what()));
+    return 1;
+  }
   if (options.json) {
     print_json(session.describe());
     return 0;

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/element_type.hpp"
-#include "run/session.hpp"
+#include "run/load.hpp"
 
 namespace iw::api {
 namespace {
@@ -121,6 +121,10 @@ std::string describe(const Session& session) {
                {"precision", to_object(session.precision())},
                {"nhwc", session.uses_nhwc()},
                {"replay", {{"possible", obstacle.empty()}, {"reason", obstacle}}}});
+}
+
+std::string describe(const EnginePreview& preview) {
+  return dump({{"engine", to_object(preview.coverage)}, {"fusion", to_object(preview.fusion)}});
 }
 
 std::string to_json(const SessionStats& session) {

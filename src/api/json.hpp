@@ -8,12 +8,14 @@
 
 namespace iw {
 class Session;
-}
+struct EnginePreview;
+}  // namespace iw
 
 // The JSON that the entry points return. Keys are only ever added.
 namespace iw::api {
 
 std::string describe(const Session& session);
+std::string describe(const EnginePreview& preview);
 
 struct SessionStats {
   std::string label;

@@ -1,4 +1,4 @@
-#include "run/session.hpp"
+#include "run/load.hpp"
 
 #include <span>
 
@@ -127,6 +127,14 @@ indwell_error* indwell_session_load_bytes(indwell_device* device, const void* da
     const auto* bytes = static_cast<const std::byte*>(data);
     if (size > 0) required(bytes, "data");
     return iw::model::Source::from_bytes({bytes, size}, text_or_empty(given.base_folder));
+  });
+}
+
+indwell_error* indwell_examine_model(const char* path, indwell_text** json) {
+  return guarded([&] {
+    auto& made = result(json, "json");
+    made = iw::api::make_text(
+        iw::api::describe(iw::preview_engine(iw::model::Source::from_path(&required(path, "path"), ""))));
   });
 }
 

@@ -70,6 +70,7 @@ void emit_grid(Emitter& emitter) {
                   .interpolation = op.interpolation,
                   .border = op.border,
                   .aligns_corners = op.aligns_corners,
+                  .in_pixels = op.in_pixels,
                   .type = x.type,
                   .grid_type = grid.type};
   Iteration<3> work;

@@ -219,7 +219,8 @@ struct GridSample {
   kernels::Interpolation interpolation = kernels::Interpolation::kLinear;
   kernels::Border border = kernels::Border::kZeros;
   bool aligns_corners = false;
-  IW_FIELDS(GridSample, interpolation, border, aligns_corners);
+  bool in_pixels = false;
+  IW_FIELDS(GridSample, interpolation, border, aligns_corners, in_pixels);
 };
 
 struct RoiAlign {

@@ -245,6 +245,7 @@ Ref unsqueeze(Ref x, int axis) {
 }
 
 Ref regroup(Ref x, int first, int end, const Dims& with) {
+  if (first < 0 || end < first || end > x.rank()) invalid("an input of shape {} has too few axes", to_text(x.dims()));
   Dims dims = x.dims();
   dims.insert(dims.erase(dims.begin() + first, dims.begin() + end), with.begin(), with.end());
   return reshape(x, std::move(dims));

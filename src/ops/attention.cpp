@@ -118,6 +118,7 @@ Ref masked_scores(const Call& call, Ref queries, Ref keys, Ref mask, Ref bias) {
   const auto add = [&](Ref more) { scores = scores + broadcast_to(more, scores.dims()); };
   if (bias) add(bias);
   if (mask) {
+    if (mask.rank() == 0) invalid("its mask is a scalar");
     const Dim batch = scores.dim(0);
     Ref keeps;
     if (mask.rank() != 1) {

@@ -231,12 +231,12 @@ Results deformable_convolution(const Call& call) {
     const Ref tap = map(axis == 0 ? Opcode::kDiv : Opcode::kMod, indices(graph, taps, 1), integer(graph, width));
     const Ref usual = indices(graph, lengths[axis], 3 - axis) * integer(graph, window.stride) +
                       (tap * integer(graph, window.dilation) - integer(graph, window.pad));
-    const Ref place = cast(usual, Type::kFloat) + slice(offsets, 4, axis, 1);
-    return (place * 2.0 + 1.0) / cast(integer(graph, plain.x.dim(axis + 2)), Type::kFloat) + -1.0;
+    return cast(usual, Type::kFloat) + slice(offsets, 4, axis, 1);
   };
   const Ref grid = merge_axes(concat({coordinate(1), coordinate(0)}, 4), 2, 4);
   const Ref x = regroup(plain.x, 0, 2, {batch * groups, channels.value() / groups});
-  Ref samples = graph.add(GridSample{}, {x, grid}, x.type(), {x.dim(0), x.dim(1), grid.dim(1), grid.dim(2)});
+  Ref samples =
+      graph.add(GridSample{.in_pixels = true}, {x, grid}, x.type(), {x.dim(0), x.dim(1), grid.dim(1), grid.dim(2)});
   if (call.has_input(4))
     samples =
         samples * unsqueeze(merge_axes(as_kernel_real(by_tap(4, 1, "its mask is {}, and should be {}")), 2, 5), 1);

@@ -81,18 +81,18 @@ class Match {
     if (product_.type() != type || (type == Type::kFloat && !tf32) || !fits(values.dim(-1)) ||
         !fits(product_.input(0).dim(-1)))
       return {};
-    // Heads were merged with the batch, or spread over those that share their values, which would take a copy.
-    if (const int axes = values.made_by<Reshape>() && is_transparent(values) ? values.input(0).rank() - 2 : 0;
-        axes > std::ssize(heads_) && axes <= kernels::kHeadAxes) {
-      heads_.assign(values.input(0).dims().begin(), values.input(0).dims().end() - 2);
-    }
-    if (std::ssize(heads_) > kernels::kHeadAxes) heads_ = {product(heads_)};
-
     double scale = scale_;
     Ref queries = unscaled(product_.input(0), scale);
     const Ref keys = unscaled(product_.input(1), scale);
     if (!std::isnormal(static_cast<float>(scale))) return {};
     op_.scale = static_cast<float>(scale);
+    // Heads were merged with the batch, or spread over those that share their values, which would take a copy.
+    for (const Ref x : {values, queries}) {
+      const int axes = x.made_by<Reshape>() && is_transparent(x) ? x.input(0).rank() - 2 : 0;
+      if (axes > std::ssize(heads_) && axes <= kernels::kHeadAxes)
+        heads_.assign(x.input(0).dims().begin(), x.input(0).dims().end() - 2);
+    }
+    if (std::ssize(heads_) > kernels::kHeadAxes) heads_ = {product(heads_)};
     queries = by_head(queries);
     for (const Ref factor : factors_) queries = queries * cast(by_head(factor), type);
     // The kernel adds two, which saves spreading a table for each head over a mask for each window.

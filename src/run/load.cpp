@@ -199,6 +199,14 @@ std::unique_ptr<Session> choose(const DevicePtr& device, const model::Source& so
 
 }  // namespace
 
+EnginePreview preview_engine(const model::Source& source) {
+  const Examined examined = examine(source, {});
+  if (examined.fault) throw Error(*examined.fault);
+  EnginePreview preview{examined.coverage, examined.model ? examined.model->describe_fusion() : FusionReport()};
+  preview.fusion.why_inactive = "the model was not loaded";
+  return preview;
+}
+
 std::unique_ptr<Session> create_session(const DevicePtr& device, const model::Source& source,
                                         const ort::SessionOptions& options) {
   const Examined examined = examine(source, target_of(*device, options));

@@ -185,6 +185,25 @@ def test_a_covered_model_runs_with_the_driver_alone(bare_command):
     assert bare_command("bench", MODEL, "--device", "cpu", "--seconds", "0", **A_GPU).returncode == 1
 
 
+def test_inspect_tells_coverage_with_no_driver_and_no_runtime(bare_command, tmp_path):
+    def inspect(*arguments):
+        done = bare_command("inspect", *arguments, INDWELL_CUDA_DRIVER="nowhere")
+        assert done.returncode == 1
+        return done
+
+    covered = inspect(MODEL)
+    assert "engine: covers the model" in covered.stdout
+    assert "pip install onnxruntime" in covered.stderr
+    assert "Det 'det': the engine lacks this operator" in inspect(UNCOVERED).stdout
+    report = json.loads(inspect(MODEL, "--json").stdout)
+    assert report["engine"]["steps"] == len(report["fusion"]["layers"]) > 0
+    (tmp_path / "cut.onnx").write_bytes(MODEL.read_bytes()[:-9])
+    for name in ("cut.onnx", "absent.onnx"):
+        refused = inspect(tmp_path / name)
+        assert not refused.stdout
+        assert name in refused.stderr
+
+
 @pytest.mark.parametrize("device", ["cuda", "auto"])
 def test_an_uncovered_model_names_its_node_when_there_is_no_runtime(bare_command, device):
     done = bare_command("bench", UNCOVERED, "--device", device, **A_GPU)

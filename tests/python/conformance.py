@@ -27,7 +27,7 @@ CONTEXT_LOST = 15
 TIMED_OUT = 124
 RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial", "Dropout")
 # With onnx 1.21. Raise it when the engine gains an operator.
-LEAST_COVERED = 1327
+LEAST_COVERED = 1336
 ALIGNS_TO_FRACTION = "its data aligns to a fractional length, unlike the specification's text, ONNX Runtime and PyTorch"
 DRAWS = "its data holds NumPy's random numbers"
 WRAPS = "its data wraps around, where the specification and ONNX Runtime saturate"

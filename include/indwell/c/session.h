@@ -144,6 +144,9 @@ INDWELL_API indwell_error* indwell_session_get_metadata(const indwell_session* s
                                                         indwell_text** value);
 /* JSON: inputs, outputs, producer, metadata, the compute nodes left on the CPU, and whether runs can replay. */
 INDWELL_API indwell_error* indwell_session_describe(const indwell_session* session, indwell_text** json);
+/* JSON: the keys "engine" and "fusion" of that description, for a model file under the default options. It needs no
+ * device, no driver and no ONNX Runtime. It lists steps only where the engine covers the whole model. */
+INDWELL_API indwell_error* indwell_examine_model(const char* path, indwell_text** json);
 
 #ifdef __cplusplus
 }

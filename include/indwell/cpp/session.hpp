@@ -252,4 +252,10 @@ Session load_with(const SessionOptions& options, const Load& load) {
 }
 
 }  // namespace detail
+
+/// JSON: whether the engine covers a model. It needs no device.
+inline std::string examine_model(const std::filesystem::path& path) {
+  return detail::take(detail::make<indwell_text>(indwell_examine_model, detail::utf8(path).c_str()));
+}
+
 }  // namespace indwell

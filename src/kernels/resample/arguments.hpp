@@ -79,6 +79,7 @@ struct GridArguments {
   Interpolation interpolation = Interpolation::kLinear;
   Border border = Border::kZeros;
   bool aligns_corners = false;
+  bool in_pixels = false;  // and not from -1 to 1
   Type type = Type::kNone;
   Type grid_type = Type::kNone;
   Space<3> space;  // output, input, grid

@@ -22,7 +22,9 @@ IW_DEVICE void sample_point(const GridArguments& a, i64 output, i64 image, i64 p
   IW_EACH(axis, kAxes) {
     const float given = load_real(a.grid, point + axis * a.grid_step, a.grid_type);
     const auto size = static_cast<float>(a.sizes[axis]);
-    const float at = a.aligns_corners ? (given + 1) / 2 * (size - 1) : (__fmul_rn(given + 1, size) - 1) / 2;
+    const float at = a.in_pixels        ? given
+                     : a.aligns_corners ? (given + 1) / 2 * (size - 1)
+                                        : (__fmul_rn(given + 1, size) - 1) / 2;
     const float first = kTaps == 1 ? rintf(at) : floorf(at) - (kTaps / 2 - 1);
     IW_EACH(tap, kTaps) {
       const float distance = at - first - tap;

@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from model_builder import Graph, assert_agrees, needs_gpu, on_engine, on_stock, tolerance
+from model_builder import MICROSOFT, Graph, assert_agrees, needs_gpu, on_engine, on_stock, tolerance
 from numpy.testing import assert_allclose
+
+import indwell
 
 pytestmark = needs_gpu
 CASES = {}
@@ -99,3 +101,12 @@ def test_a_large_image_of_few_channels_is_resized_in_strips(real, channels, mode
     session, feeds = on_engine(model), {name: g.random.normal(size=each).astype(real) for name, each in sizes.items()}
     assert_agrees(session.run(feeds), on_stock(model).run(None, feeds), tolerance(real))
     assert any(each["kernel"].startswith("resize_strips") for each in session.profile(sizes)["kernels"])
+
+
+@pytest.mark.parametrize("kind", ["Attention", "MultiHeadAttention"])
+def test_a_scalar_mask_is_refused(kind):
+    g = Graph()
+    x = g.input("x", [1, 3, 8])
+    inputs = (x, g.weights((8, 24)), g.weights(24)) if kind == "Attention" else (x, x, x, "")
+    with pytest.raises(indwell.Error, match="its mask is a scalar"):
+        on_engine(g.model(g.op(kind, *inputs, g.constant(1, np.int32), num_heads=2, domain=MICROSOFT)))
