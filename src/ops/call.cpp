@@ -157,4 +157,14 @@ Ref with_dims(Ref x, const Dims& dims, const char* what) {
   return reshape(x, dims);
 }
 
+bool has_any(const std::vector<std::string>& names, std::size_t first) {
+  return first < names.size() && std::any_of(
+                                     names.begin() + static_cast<i64>(first), names.end(),
+                                     [](const std::string& name) { return !name.empty(); });
+}
+
+bool is_set(const onnx::Node& node, const char* name) {
+  return node.find(name) != nullptr && std::ranges::count(node.find(name)->integers, 1) > 0;
+}
+
 }  // namespace iw::ops

@@ -25,6 +25,9 @@ class Call {
 
   [[nodiscard]] bool has_input(std::size_t index) const { return index < inputs.size() && inputs[index]; }
   [[nodiscard]] Ref optional(std::size_t index) const { return has_input(index) ? inputs[index] : Ref(); }
+  [[nodiscard]] Ref optional(std::size_t index, int rank) const {
+    return has_input(index) ? input(index, rank, rank) : Ref();
+  }
   [[nodiscard]] Ref input(std::size_t index) const;
   [[nodiscard]] Ref input(std::size_t index, int least_rank, int most_rank = kernels::kMostAxes) const;
   /// It must have the first input's type.
@@ -87,6 +90,11 @@ Ref import_tensor(Graph& graph, const onnx::Tensor& tensor);
 /// Fails unless it has just those dimensions. `what` is a message with two {}.
 Ref with_dims(Ref x, const Dims& dims, const char* what = "an input has shape {}, and should have {}");
 
+// For an operator's obstacle.
+/// Whether any input or output from `first` on has a name.
+bool has_any(const std::vector<std::string>& names, std::size_t first);
+bool is_set(const onnx::Node& node, const char* name);
+
 struct Results {
   Results(Ref one) : values{one} {}  // NOLINT(google-explicit-constructor)
   Results(std::initializer_list<Ref> several) : values(several) {}
@@ -108,6 +116,7 @@ using Family = std::span<const Operator>;
 Family attention_operators();
 Family convolution_operators();
 Family elementwise_operators();
+Family grouped_query_operators();
 Family index_operators();
 Family matrix_operators();
 Family norm_operators();
@@ -117,11 +126,14 @@ Family random_operators();
 Family recurrent_operators();
 Family reduction_operators();
 Family resample_operators();
+Family rotary_operators();
 Family shape_operators();
 Family signal_operators();
 
 // What one family takes from another.
 Ref gelu(Ref x, bool by_tanh);
+/// The grid is [batch][position]...[axis].
+Ref sampled(Ref x, Ref grid, const GridSample& op);
 /// The fused operators' `activation`, with its parameters.
 Ref activate(Ref x, const Call& call, std::vector<float> parameters);
 const char* unknown_activation(const onnx::Node& node);

@@ -216,7 +216,6 @@ Results deformable_convolution(const Call& call) {
   const Dim channels = plain.x.dim(1);
   const i64 groups = call.count("offset_group", 1);
   if (channels.value() % groups != 0) invalid("{} channels do not make {} groups of offsets", channels.value(), groups);
-  graph.require(either(less(0, plain.x.count()), equal(batch, 0)), "cannot sample {}", {plain.x.dims()});
   const int width = plain.windows[1].kernel;
   const int taps = plain.windows[0].kernel * width;
   const Dims& lengths = plain.lengths;
@@ -235,8 +234,7 @@ Results deformable_convolution(const Call& call) {
   };
   const Ref grid = merge_axes(concat({coordinate(1), coordinate(0)}, 4), 2, 4);
   const Ref x = regroup(plain.x, 0, 2, {batch * groups, channels.value() / groups});
-  Ref samples =
-      graph.add(GridSample{.in_pixels = true}, {x, grid}, x.type(), {x.dim(0), x.dim(1), grid.dim(1), grid.dim(2)});
+  Ref samples = sampled(x, grid, {.in_pixels = true});
   if (call.has_input(4))
     samples =
         samples * unsqueeze(merge_axes(as_kernel_real(by_tap(4, 1, "its mask is {}, and should be {}")), 2, 5), 1);

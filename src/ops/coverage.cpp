@@ -14,9 +14,10 @@ const std::unordered_map<std::string_view, const Operator*>& operators() {
   static const auto* const table = [] {
     auto* made = new std::unordered_map<std::string_view, const Operator*>;
     for (const Family family :
-         {attention_operators(), convolution_operators(), elementwise_operators(), index_operators(),
-          matrix_operators(), norm_operators(), quantisation_operators(), quantised_operators(), random_operators(),
-          recurrent_operators(), reduction_operators(), resample_operators(), shape_operators(), signal_operators()}) {
+         {attention_operators(), convolution_operators(), elementwise_operators(), grouped_query_operators(),
+          index_operators(), matrix_operators(), norm_operators(), quantisation_operators(), quantised_operators(),
+          random_operators(), recurrent_operators(), reduction_operators(), resample_operators(), rotary_operators(),
+          shape_operators(), signal_operators()}) {
       for (const Operator& op : family) made->emplace(op.name, &op);
     }
     return made;

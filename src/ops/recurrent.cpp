@@ -103,10 +103,13 @@ Results long_short_term(const Call& call) {
 Results quantised_long_short_term(const Call& call) {
   const auto weights = [&](std::size_t index, std::size_t scale) {
     const Ref levels = move_axis(call.input(index, 3, 3), 2, 1);
+    const Dims gates{levels.dim(0), levels.dim(1)};
     const auto by_gate = [&](Ref x) {
-      return broadcast_to(regroup(cast(x, Type::kFloat), x.rank(), x.rank(), Dims(3 - x.rank(), 1)), levels.dims());
+      return merge_axes(broadcast_to(x.rank() == 1 ? unsqueeze(x, 1) : x, gates), 0, 2);
     };
-    return (cast(levels, Type::kFloat) - by_gate(call.input(scale + 1, 1, 2))) * by_gate(call.input(scale, 1, 2));
+    const Ref rows = merge_axes(levels, 0, 2);
+    const Grid grid = checked_grid(rows, by_gate(call.input(scale, 1, 2)), by_gate(call.input(scale + 1, 1, 2)));
+    return regroup(dequantise(rows, grid), 0, 1, gates);
   };
   std::vector<Ref> inputs = call.inputs;
   const std::vector<Ref> x = quantise_dynamically(call.input(0, 3, 3));

@@ -180,15 +180,12 @@ Results grid_sample(const Call& call) {
   dims.front() = x.dim(0);
   dims.back() = axes;
   const Ref checked = with_dims(grid, dims, "its grid is {}, and should be {}");
-  dims.pop_back();
-  dims.insert(dims.begin() + 1, x.dim(1));
-  call.graph.require(either(less(0, x.count()), equal(product(dims), 0)), "cannot sample {}", {x.dims()});
   constexpr std::array kModes{Interpolation::kLinear, Interpolation::kLinear, Interpolation::kNearest,
                               Interpolation::kCubic, Interpolation::kCubic};
   const GridSample op{kModes.at(call.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})),
                       call.choice<kernels::Border>("padding_mode", {"zeros", "border", "reflection"}),
                       call.flag("align_corners")};
-  return cast(call.graph.add(op, {x, checked}, x.type(), std::move(dims)), call.input(0).type());
+  return cast(sampled(x, checked, op), call.input(0).type());
 }
 
 Results affine_grid(const Call& call) {
@@ -234,6 +231,14 @@ constexpr auto kOperators = std::to_array<Operator>({
 });
 
 }  // namespace
+
+Ref sampled(Ref x, Ref grid, const GridSample& op) {
+  Dims dims = grid.dims();
+  dims.pop_back();
+  dims.insert(dims.begin() + 1, x.dim(1));
+  x.graph().require(either(less(0, x.count()), equal(product(dims), 0)), "cannot sample {}", {x.dims()});
+  return x.graph().add(op, {x, grid}, x.type(), std::move(dims));
+}
 
 Family resample_operators() {
   return kOperators;
