@@ -46,6 +46,27 @@ void emit_index(Emitter& emitter) {
     emitter.launch(kModule, op.scatter ? Kernel::scatter_any : Kernel::gather_any, striding(a.space.count), a);
 }
 
+void emit_tied_gather(Emitter& emitter) {
+  const auto& op = emitter.op<ir::Index>();
+  const Tensor indices = emitter.input(1);
+  const Tensor y = emitter.output();
+  Iteration<3> work;
+  for (int axis = 0; axis < y.rank; ++axis)
+    work.add(y.dims[axis], {y.strides[axis], op.follows[axis] == 0 ? 1 : 0, indices.strides[axis]});
+  work.simplify();
+  const TiedArguments a{{.listed = y.data,
+                         .table = emitter.input(0).data,
+                         .indices = indices.data,
+                         .type = y.type,
+                         .index_type = indices.type,
+                         .fault = emitter.fault(),
+                         .sizes = {emitter(emitter.step.inputs[2].dims[1])},
+                         .strides = {1},
+                         .space = work.finish()},
+                        emitter.math(y.type) == Math::kTf32};
+  emitter.launch(kModule, Kernel::gather_packed, striding(y.count()), a);
+}
+
 /// Returns the largest of their counts.
 i64 list_borders(PadArguments& a) {
   i64 most = 0;
@@ -111,6 +132,7 @@ void emit_suppress(Emitter& emitter) {
 }
 
 constexpr Form kGatherForm{"gather", &kModule, emit_index};
+constexpr Form kTiedGatherForm{"gather", &kModule, emit_tied_gather};
 constexpr Form kScatterForm{"scatter", &kModule, emit_index};
 constexpr Form kPadForm{"padding", &kModule, emit_pad<false>};
 constexpr Form kBordersForm{"padding", &kModule, emit_pad<true>};
@@ -120,6 +142,13 @@ constexpr Form kSuppressForm{"suppression", &kModule, emit_suppress};
 
 void lower(Lowering& to, const Node& node, const ir::Index& op) {
   const Ref y = node.outputs[0];
+  if (op.is_tied) {
+    const Ref matrix = node.inputs[0];
+    return to.add({&kTiedGatherForm,
+                   op,
+                   {packed_matrix(to, matrix), to.read(node.inputs[1]), {.dims = matrix.dims()}},
+                   {to.place_densely(y)}});
+  }
   Step step{op.scatter ? &kScatterForm : &kGatherForm,
             op,
             {to.read(node.inputs[0]), to.read(node.inputs[1]), to.read(y.input(2))}};

@@ -119,6 +119,9 @@ bool lower_as_mean(Lowering& to, const Node& node, const ir::Reduce& op);
 /// In interleaving.cpp: the same, for a `Concat` of images' channels.
 bool lower_as_interleaving(Lowering& to, const Node& node);
 
+/// In products.cpp: the weights of a `Linear`.
+Access packed_matrix(Lowering& to, Ref matrix);
+
 /// The last axis, and the others as three. Needs an access whose leading axes can be merged.
 Dims as_four_axes(const Dims& dims);
 /// x's axes in the order of memory, but with the last one last.

@@ -182,14 +182,12 @@ constexpr Form kTransposedForm{"transposed convolution", &gemm::kModule, emit_co
 constexpr Form kLinearForm{"product with weights", &gemm::kModule, emit_convolution, true};
 constexpr Form kProductForm{"product", &gemm::kModule, emit_product, true};
 
-/// The input, the packed weights, the bias, and the dimensions of the model's weights.
-std::vector<Access> inputs_of(Lowering& to, const ir::Conv& op, const Access& x, Access weights, const Dims& dims,
-                              Ref bias) {
+Access packed(Lowering& to, const ir::Conv& op, Access weights, const Dims& dims) {
   weights.dims = dims;
   if (product(dims).most() >= 0x1p36 || dims[0].most() * std::max(dims[1].most(), dims[2].most()) > 0x1p24) {
     ir::uncovered("weights of shape {} are too large for the engine", ir::to_text(dims));
   }
-  const Packing packing(op, dims, x.type);
+  const Packing packing(op, dims, weights.type);
   if (static_cast<double>(packing.groups) * static_cast<double>(packing.steps) * static_cast<double>(packing.columns) >=
           0x1p31 ||
       packing.columns >= (1 << 24)) {
@@ -197,22 +195,38 @@ std::vector<Access> inputs_of(Lowering& to, const ir::Conv& op, const Access& x,
   }
   const u64 name =
       ir::mixed(ir::mixed(packing.chunks, op.transposed ? op.y.stride : 0), op.transposed ? op.x.stride : 0);
-  const Access packed = to.once(weights, name, [&] {
-    const Dim count = packing.groups * packing.steps * packing.columns * (kStepBytes / bytes_of(x.type));
-    Access made = to.allocate(x.type, {count}, {0}, false, to.derived_key(weights, name));
+  return to.once(weights, name, [&] {
+    const Dim count = packing.groups * packing.steps * packing.columns * (kStepBytes / bytes_of(weights.type));
+    Access made = to.allocate(weights.type, {count}, {0}, false, to.derived_key(weights, name));
     to.add({&kPackForm, op, {weights}, {made}});
     return made;
   });
-  return {x, packed, to.as_padded_floats(to.read(bias), x.type), {.dims = dims}};
+}
+
+/// `dims` are those of the model's weights.
+std::vector<Access> inputs_of(Lowering& to, const Access& x, const Access& weights, const Dims& dims, Ref bias) {
+  return {x, weights, to.as_padded_floats(to.read(bias), x.type), {.dims = dims}};
+}
+
+Dims as_window(Ref matrix) {
+  return {1, matrix.dim(1), matrix.dim(0), 1, 1};
 }
 
 }  // namespace
 
+Access packed_matrix(Lowering& to, Ref matrix) {
+  Access weights = to.read(matrix);
+  weights.strides = {0, weights.strides[1], weights.strides[0], 0, 0};
+  weights.padded = -1;
+  return packed(to, {}, weights, as_window(matrix));
+}
+
 void lower(Lowering& to, const Node& node, const ir::Conv& op) {
   if (lower_as_window(to, node, op)) return;
   const Ref weights = node.inputs[1];
+  const Access x = to.read_image(node.inputs[0]);
   std::vector<Access> inputs =
-      inputs_of(to, op, to.read_image(node.inputs[0]), to.read(weights), weights.dims(), node.inputs[2]);
+      inputs_of(to, x, packed(to, op, to.read(weights), weights.dims()), weights.dims(), node.inputs[2]);
   to.add(
       {op.transposed ? &kTransposedForm : &kConvolutionForm, op, std::move(inputs), {to.place_image(node.outputs[0])}});
 }
@@ -227,9 +241,6 @@ void lower(Lowering& to, const Node& node, const ir::Linear& /*op*/) {
   x = to.as_rows(permuted(x, order));
   const Access y = permuted(to.place(node.outputs[0], order, true), order);
 
-  Access weights = to.read(matrix);
-  weights.strides = {0, weights.strides[1], weights.strides[0], 0, 0};
-  weights.padded = -1;
   const Dims four = as_four_axes(y.dims);
   Dims rows = four;
   rows.back() = x.dims.back();
@@ -239,7 +250,7 @@ void lower(Lowering& to, const Node& node, const ir::Linear& /*op*/) {
   x.padded = -1;
   to.add({&kLinearForm,
           ir::Conv{},
-          inputs_of(to, {}, x, weights, {1, matrix.dim(1), matrix.dim(0), 1, 1}, node.outputs[0].input(2)),
+          inputs_of(to, x, packed_matrix(to, matrix), as_window(matrix), node.outputs[0].input(2)),
           {*reshaped(y, four, to.sizes())}});
 }
 

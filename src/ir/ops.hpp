@@ -74,7 +74,9 @@ struct Index {
   Axes indexed;
   Axes follows;
   std::optional<Opcode> scatter{};  // kConstant replaces
-  IW_FIELDS(Index, indexed, follows, scatter);
+  /// The table is the matrix of a `Linear`, and its columns are gathered from the weights that are packed for that.
+  bool is_tied = false;
+  IW_FIELDS(Index, indexed, follows, scatter, is_tied);
 };
 
 /// Reduces the axes in `axes` to 1.

@@ -26,6 +26,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fold_constants_into_weights", fold_constants_into_weights},
     {"fold_upsampling", fold_upsampling},
     {"merge_projections", merge_projections},  // once each has its bias
+    {"tie_embeddings", tie_embeddings},        // once weights no longer change
 });
 
 bool is_discontinuous(Opcode op, Type result) {

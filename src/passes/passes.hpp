@@ -34,6 +34,7 @@ void fold_padding(Graph& graph, const Options& options);
 void fold_constants_into_weights(Graph& graph, const Options& options);
 void fold_upsampling(Graph& graph, const Options& options);
 void merge_projections(Graph& graph, const Options& options);
+void tie_embeddings(Graph& graph, const Options& options);
 
 /// For each value: whether element-wise work leads from it to a Floor, a comparison or the like, where a change of
 /// rounding becomes a change of result.

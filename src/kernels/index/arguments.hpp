@@ -22,6 +22,12 @@ struct IndexArguments {
   Space<3> space;  // listed, table, indices
 };
 
+/// The table is the packed weights of a product, and an index chooses a column. Its offsets in `space` are depths.
+struct TiedArguments {
+  IndexArguments index;
+  bool tf32 = false;
+};
+
 enum class Padding : u8 { kConstant, kEdge, kReflect, kWrap };
 
 constexpr int kMostBorders = 3;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "kernels/common/fine.cuh"
 #include "kernels/common/general.cuh"
+#include "kernels/gemm/arguments.hpp"
 #include "kernels/index/arguments.hpp"
 
 namespace iw::kernels {
@@ -39,6 +41,25 @@ IW_DEVICE void gather(const IndexArguments& a) {
     } else {
       fill_element(a.listed, at.of[0], a.bytes, 0, 8);
     }
+  });
+}
+
+/// Reads the layout of `PackArguments`.
+IW_DEVICE void gather_columns(const TiedArguments& tied) {
+  const IndexArguments& a = tied.index;
+  const u32 elements = kChunkBytes / bytes_of(a.type);
+  const i64 columns = (a.sizes[0] + kColumnUnit - 1) / kColumnUnit * kColumnUnit;
+  await_inputs();
+  for_each_index(a.space.count, [&](i64 index) {
+    const auto at = offsets_at(a.space, index);
+    i64 column = 0;
+    if (!follow_indices(a, at.of[2], column)) return store_real(a.listed, at.of[0], a.type, 0);
+    const u32 row = packed_row(static_cast<u32>(column));
+    const auto depth = static_cast<u32>(at.of[1]);
+    const u32 chunk = depth / elements;
+    const i64 place = (chunk / kStepChunks * columns + row) * kStepChunks + (chunk ^ row) % kStepChunks;
+    const float weight = load_real(a.table, place * elements + depth % elements, a.type);
+    store_real(a.listed, at.of[0], a.type, tied.tf32 ? unpacked_weight(same_bits<u32>(weight)) : weight);
   });
 }
 

@@ -199,3 +199,37 @@ def test_a_caller_who_keeps_the_cache_has_one_graph_too(precision):
     assert "one graph is updated" in made.report.path_reason
     *_, last = (talk.session.run(feeds) for _ in range(4))
     assert last.report.path != "plain"
+
+
+def tied_embeddings(real, words, width, form):
+    """Gives the embeddings too, which must be exact."""
+    g = Graph(real)
+    ids = g.input("ids", ["b", "n"], np.int64)
+    table = g.weights((width, words) if form == "columns" else (words, width), width)
+    other = g.op("Transpose", table)
+    x = g.op("Gather", other if form == "columns" else table, ids)
+    hidden = g.op("Tanh", x)
+    if form == "gemm":
+        return g.model(x, g.op("Gemm", g.reshape(hidden, [-1, width]), table, transB=1))
+    return g.model(x, g.op("MatMul", hidden, table if form == "columns" else other))
+
+
+@pytest.mark.parametrize("form", ["rows", "columns", "gemm"])
+@pytest.mark.parametrize(("real", "tf32"), [(np.float32, False), (np.float32, True), (np.float16, False)])
+@pytest.mark.parametrize(("words", "width"), [(1, 1), (37, 5), (70, 139)])
+def test_tied_embeddings_are_exact(form, real, tf32, words, width):
+    model = tied_embeddings(real, words, width, form)
+    session = on_engine(model, tf32)
+    for ids in (np.arange(-words, words).reshape(2, -1), np.array([[words - 1]]), np.zeros((1, 0), np.int64)):
+        actual, expected = session.run({"ids": ids}), on_stock(model).run(None, {"ids": ids})
+        assert_array_equal(actual[model.graph.output[0].name], expected[0])
+        assert_agrees(actual, expected, tolerance(real, tf32))
+    with pytest.raises(indwell.Error, match="out of range"):
+        session.run({"ids": np.array([[0, words]])})
+
+
+@pytest.mark.parametrize("form", ["rows", "columns", "gemm"])
+def test_tied_embeddings_are_held_once(form):
+    words, width = 1 << 15, 64
+    session = on_engine(tied_embeddings(np.float32, words, width, form), True)
+    assert session.stats()["by_purpose"]["weights"] < 2 * (4 * words * width)

@@ -275,6 +275,19 @@ def test_weights_and_activations_take_half_the_memory():
     assert report(session)["pinned_bytes"] >= held["model"]["weights"]
 
 
+def test_tied_embeddings_are_held_once_and_outlast_an_overflow():
+    g, words = Graph(), 1 << 15
+    table = g.weights((words, 64))
+    x = g.op("Gather", table, g.input("ids", [1, 2], np.int64))
+    x = g.op("Add", x, g.op("Mul", product(g, x, 64, 64), g.input("gain", [1])))
+    model = g.model(g.op("MatMul", x, g.op("Transpose", table)))
+    session = on_halves(model)
+    assert session.stats()["by_purpose"]["weights"] < 2 * (2 * words * 64)
+    for gain in (1, 1e6, 1e6):
+        check(session, model, ids=np.array([[7, words - 1]]), gain=np.array([gain], np.float32))
+    assert (report(session)["active"], report(session)["redone_runs"]) == (True, 1)
+
+
 def excite(g):
     pooled = g.op("GlobalAveragePool", g.input("x", [1, 1020, 3, 12]))
     return g.op("Conv", g.op("Conv", pooled, g.weights((2050, 1020, 1, 1), 30)), g.weights((8, 2050, 1, 1), 2050))
