@@ -50,8 +50,11 @@ struct WarpTile {
 WarpTile choose_tile(const QuantisedArguments& a, Type type, const Emitter& emitter) {
   constexpr u32 kWarps = kBlockThreads / 32;
   constexpr u32 kMostExactRows = 16;  // for which ONNX Runtime's CUDA provider keeps fp32's precision too
-  if (type == Type::kFloat && (a.rows <= kMostExactRows || emitter.math(type) == Math::kFloat))
-    return {Kernel::levels_plain, kPlainTileRows, kStripColumns, kWarps};
+  if (type == Type::kFloat) {
+    if (a.rows == 1) return {Kernel::levels_row, 1, kStripColumns, kWarps};
+    if (emitter.math(type) == Math::kFloat) return {Kernel::levels_plain, kPlainTileRows, kStripColumns, kWarps};
+    if (a.rows <= kMostExactRows) return {Kernel::levels_fine_tf32, kFineTileRows, kStripColumns, kWarps};
+  }
   const Kernel narrow = type == Type::kUint8  ? Kernel::integers
                         : type == Type::kHalf ? Kernel::levels_f16
                                               : Kernel::levels_tf32;

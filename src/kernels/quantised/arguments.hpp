@@ -17,6 +17,7 @@ constexpr int kMostBatchSteps = 4;
 
 constexpr int kWideTileThreads = 128;
 constexpr int kPlainTileRows = 4;
+constexpr int kFineTileRows = 8;
 /// Keeps the rows of a tile in different banks of shared memory.
 constexpr int kTileSkew = 8;
 

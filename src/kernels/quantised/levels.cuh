@@ -2,7 +2,7 @@
 
 // Rows of floats or halves by weights of 4 or 8 bits, which are dequantised in registers.
 
-#include "kernels/common/fragments.cuh"
+#include "kernels/common/fine.cuh"
 #include "kernels/gemm/arguments.hpp"
 #include "kernels/quantised/tile.cuh"
 
@@ -20,6 +20,7 @@ struct Eight {
   IW_DEVICE void load(const T* row, u32 along, u32 depth) {
     IW_EACH(c, kChunksOfEight<T>) chunks[c] = words_if(along + 4 * c < depth, row + along + 4 * c);
   }
+  IW_DEVICE u32 word(int index) const { return chunks[index / 4].of[index % 4]; }
 };
 
 /// A lane's part of one step of a strip. All of a batch are loaded before any is used, so that they travel together.
@@ -78,18 +79,10 @@ IW_DEVICE void round_for_tensor_cores(Eight<T>& x) {
   if constexpr (std::is_same_v<T, float>) IW_EACH(i, 8) x.chunks[i / 4].of[i % 4] = to_tf32(x.chunks[i / 4].of[i % 4]);
 }
 
-/// On tensor cores, in fp16 or TF32. A band is 16 rows.
-template <typename T, int kBands, int kStrips>
-IW_DEVICE void product_with_levels(const QuantisedArguments& a) {
-  constexpr Math kMath = std::is_same_v<T, float> ? Math::kTf32 : Math::kHalf;
-  constexpr int kSteps = kStrips > 1 ? 1 : kMostBatchSteps;
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
-  if constexpr (kMath == Math::kTf32) return;
-#endif
-  Tile<float, kBands * 16, kStrips * kStripColumns> tile(a);
-  const T* rows[2 * kBands];
-  IW_EACH(r, 2 * kBands) rows[r] = tile.template input_row<T>(r * 8 + threadIdx.x % 32 / 4);
-  float sums[kBands][2 * kStrips][4] = {};
+/// Gives `take` each batch of the tile's steps that is this warp's, and the place in depth of this lane's first
+/// element.
+template <typename T, int kSteps, int kStrips, typename Work, typename Take>
+IW_DEVICE void for_each_batch(const QuantisedArguments& a, Work& tile, Take take) {
   StripStep<T> strips[kSteps][kStrips];
   const auto load_weights_from = [&](u32 first) {
     if (first < tile.steps) IW_EACH(s, kSteps) IW_EACH(j, kStrips) strips[s][j].load(a, tile, j, first + s);
@@ -100,56 +93,82 @@ IW_DEVICE void product_with_levels(const QuantisedArguments& a) {
   await_inputs();
   tile.load_input_scale();
 #pragma unroll 1
-  for (u32 first = tile.split * kSteps; first < tile.steps; load_weights_from(first += a.splits.value * kSteps)) {
+  for (u32 first = tile.split * kSteps; first < tile.steps; load_weights_from(first += a.splits.value * kSteps))
+    take(strips, first * kStepDepth + threadIdx.x % 4 * 8);
+}
+
+/// On tensor cores, in fp16 or TF32. A band is 16 rows.
+template <typename T, int kBands, int kStrips>
+IW_DEVICE void product_with_levels(const QuantisedArguments& a) {
+  constexpr Math kMath = std::is_same_v<T, float> ? Math::kTf32 : Math::kHalf;
+  constexpr int kSteps = kStrips > 1 ? 1 : kMostBatchSteps;
+  if constexpr (!kIsChosenHere<kMath>) return;
+  Tile<float, kBands * 16, kStrips * kStripColumns> tile(a);
+  const T* rows[2 * kBands];
+  IW_EACH(r, 2 * kBands) rows[r] = tile.template input_row<T>(r * 8 + threadIdx.x % 32 / 4);
+  float sums[kBands][2 * kStrips][4] = {};
+  for_each_batch<T, kSteps, kStrips>(a, tile, [&](const auto& strips, u32 along) {
     IW_EACH(s, kSteps) {
       Eight<T> inputs[2 * kBands];
-      IW_EACH(r, 2 * kBands) inputs[r].load(rows[r], (first + s) * kStepDepth + threadIdx.x % 4 * 8, a.depth);
+      IW_EACH(r, 2 * kBands) inputs[r].load(rows[r], along + s * kStepDepth, a.depth);
       IW_EACH(r, 2 * kBands) round_for_tensor_cores(inputs[r]);
       IW_EACH(j, 2 * kStrips) {
         Eight<T> weights = strips[s][j / 2].weights(a, j % 2);
         round_for_tensor_cores(weights);
         IW_EACH(pair, 2 * kChunksOfEight<T>) IW_EACH(band, kBands) {
-          const auto words = [pair](const Eight<T>& x, int i) { return x.chunks[pair / 2].of[pair % 2 * 2 + i]; };
-          const u32 fragment[4] = {words(inputs[2 * band], 0), words(inputs[2 * band + 1], 0),
-                                   words(inputs[2 * band], 1), words(inputs[2 * band + 1], 1)};
-          warp_multiply<kMath>(sums[band][j], fragment, words(weights, 0), words(weights, 1));
+          const u32 fragment[4] = {inputs[2 * band].word(2 * pair), inputs[2 * band + 1].word(2 * pair),
+                                   inputs[2 * band].word(2 * pair + 1), inputs[2 * band + 1].word(2 * pair + 1)};
+          warp_multiply<kMath>(sums[band][j], fragment, weights.word(2 * pair), weights.word(2 * pair + 1));
         }
       }
     }
-  }
+  });
   tile.finish_fragments(sums);
 }
 
-/// In exact fp32, for the few rows of a decoder, and for any number where there is no TF32.
-IW_DEVICE void plain_product_with_levels(const QuantisedArguments& a) {
-  Tile<float, kPlainTileRows, kStripColumns> tile(a);
-  float sums[kPlainTileRows][2] = {};
-  StripStep<float> strip[kMostBatchSteps];
-  const auto load_weights_from = [&](u32 first) {
-    if (first < tile.steps) IW_EACH(s, kMostBatchSteps) strip[s].load(a, tile, 0, first + s);
-  };
-  load_weights_from(tile.split * kMostBatchSteps);
-  tile.load_columns();
+/// On tensor cores too, with nearly all of fp32's precision.
+IW_DEVICE void fine_product_with_levels(const QuantisedArguments& a) {
+  if constexpr (!kIsChosenHere<Math::kTf32>) return;
+  Tile<float, kFineTileRows, kStripColumns> tile(a);
+  const float* const row = tile.input_row<float>(threadIdx.x % 32 / 4);
+  FineSums sums[2];
+  for_each_batch<float, kMostBatchSteps, 1>(a, tile, [&](const auto& strips, u32 along) {
+    Eight<float> inputs[kMostBatchSteps];
+    IW_EACH(s, kMostBatchSteps) inputs[s].load(row, along + s * kStepDepth, a.depth);
+    IW_EACH(s, kMostBatchSteps) IW_EACH(side, 2) {
+      const Eight<float> weights = strips[s][0].weights(a, side);
+      IW_EACH(pair, 4) {
+        u32 fragment[4];
+        split_row(fragment, inputs[s].word(2 * pair), inputs[s].word(2 * pair + 1));
+        sums[side].add(fragment, split_for_tf32(weights.word(2 * pair)), split_for_tf32(weights.word(2 * pair + 1)));
+      }
+    }
+  });
+  IW_EACH(side, 2) IW_EACH(i, 2) {
+    tile.staged(threadIdx.x % 32 / 4, side * 8 + threadIdx.x % 4 * 2 + i) = sums[side].total(i);
+  }
+  tile.finish_staged(0);
+}
 
-  await_inputs();
-  tile.load_input_scale();
-#pragma unroll 1
-  for (u32 first = tile.split * kMostBatchSteps; first < tile.steps;
-       load_weights_from(first += a.splits.value * kMostBatchSteps)) {
+/// In exact fp32, for a decoder's one row, and for any number where there is no TF32.
+template <int kRows>
+IW_DEVICE void plain_product_with_levels(const QuantisedArguments& a) {
+  Tile<float, kRows, kStripColumns> tile(a);
+  float sums[kRows][2] = {};
+  for_each_batch<float, kMostBatchSteps, 1>(a, tile, [&](const auto& strips, u32 along) {
     IW_EACH(s, kMostBatchSteps) {
-      const Eight<float> weights[2] = {strip[s].weights(a, 0), strip[s].weights(a, 1)};
-      IW_EACH(r, kPlainTileRows) {
-        if (r > 0 && tile.row + r >= a.rows) break;
-        Eight<float> input;
-        input.load(tile.input_row<float>(r), (first + s) * kStepDepth + threadIdx.x % 4 * 8, a.depth);
-        IW_EACH(side, 2) IW_EACH(c, 2) {
+      Eight<float> inputs[kRows];
+      IW_EACH(r, kRows) inputs[r].load(tile.template input_row<float>(r), along + s * kStepDepth, a.depth);
+      IW_EACH(side, 2) {
+        const Eight<float> weights = strips[s][0].weights(a, side);
+        IW_EACH(r, kRows) IW_EACH(c, 2) {
           sums[r][side] =
-              dot_add(same_bits<float4>(input.chunks[c]), same_bits<float4>(weights[side].chunks[c]), sums[r][side]);
+              dot_add(same_bits<float4>(inputs[r].chunks[c]), same_bits<float4>(weights.chunks[c]), sums[r][side]);
         }
       }
     }
-  }
-  IW_EACH(r, kPlainTileRows) IW_EACH(side, 2) {
+  });
+  IW_EACH(r, kRows) IW_EACH(side, 2) {
     IW_EACH(i, 2) sums[r][side] += __shfl_xor_sync(~0U, sums[r][side], 1 << i);
     if (threadIdx.x % 4 == 0) tile.staged(r, side * 8 + threadIdx.x % 32 / 4) = sums[r][side];
   }

@@ -15,4 +15,6 @@
   X(levels_wide_tf32, QuantisedArguments, kWideTileThreads, 3, (product_with_levels<float, 2, kMostTileStrips>)) \
   X(unpack_f16, UnpackArguments, kBlockThreads, 1, unpack_for_tiles<__half>)                                     \
   X(unpack_tf32, UnpackArguments, kBlockThreads, 1, unpack_for_tiles<float>)                                     \
-  X(levels_plain, QuantisedArguments, kBlockThreads, 3, plain_product_with_levels)
+  X(levels_fine_tf32, QuantisedArguments, kBlockThreads, 2, fine_product_with_levels)                            \
+  X(levels_row, QuantisedArguments, kBlockThreads, 3, plain_product_with_levels<1>)                              \
+  X(levels_plain, QuantisedArguments, kBlockThreads, 2, plain_product_with_levels<kPlainTileRows>)
