@@ -115,6 +115,7 @@ Program compile(const onnx::Model& model, const std::vector<bool>& on_host, cons
   Lowering(graph, program).run();
   fuse_steps(program);
   leave_bounds_for_quantising(program);
+  let_products_quantise(program);
   separate_prelude(program);
   set_masks_aside(program);
   program.requirements = std::move(graph.requirements);

@@ -226,10 +226,11 @@ i64 padded_length(i64 length, Type type);
 /// How the four elements along `step` lie, in a tensor whose other strides, ORed together, are `strides`.
 kernels::Spacing spacing_of(const void* data, Type type, i64 step, i64 strides, bool whole_vectors);
 
-/// In quantised.cpp: where a kernel of so many parts is to leave its result's bounds. Null if it has too many, or if
-/// the step has no such output.
+/// In quantised.cpp: where a kernel is to leave its result's bounds. Null if nothing will read them.
+float* bounds_of(const Emitter& emitter);
+/// The same for a kernel that shares `kBoundSlots` between so many parts. Null too if they are too many.
 float* slots_for_bounds(const Emitter& emitter, double parts);
-/// Finds them with a launch of its own, if the step has such an output.
+/// Finds them with a launch of its own, if they will be read.
 void emit_bounds(Emitter& emitter);
 
 /// In pointwise.cpp: any type, at any strides.

@@ -132,5 +132,7 @@ void fuse_steps(Program& program);
 /// In quantised.cpp: a norm, an attention or a product of integers whose result is quantised by its range also gives
 /// bounds for that.
 void leave_bounds_for_quantising(Program& program);
+/// After that: products of integers that are all that reads a `DynamicQuantise` get its input too, as their last.
+void let_products_quantise(Program& program);
 
 }  // namespace iw::engine

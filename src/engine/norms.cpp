@@ -37,7 +37,7 @@ void emit_rows(Emitter& emitter) {
                  .height = divisor(x.dims[1]),
                  .norm = op.norm,
                  .epsilon = op.epsilon,
-                 .bounds = emitter.step.outputs.size() > 1 ? emitter.output(1).as<float>() : nullptr,
+                 .bounds = bounds_of(emitter),
                  .epilogue = emitter.epilogue()};
   // With few rows, more threads for each hide more latency.
   const u32 vectors = divide_up(a.epilogue.padded, 4U);

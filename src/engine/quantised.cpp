@@ -35,6 +35,18 @@ void emit_packed_levels(Emitter& emitter) {
   emitter.launch(kModule, Kernel::pack_levels, striding(a.words), a);
 }
 
+/// x is dense.
+Floats floats_of(const Tensor& x) {
+  const bool aligned = reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0;
+  return {x.as<float>(), x.count(), aligned ? x.count() / 4 : 0};
+}
+
+/// Each block of a product quantises so few for itself sooner than another launch would.
+bool are_few(const Tensor& floats) {
+  constexpr i64 kMost = 3072;
+  return floats.count() <= kMost;
+}
+
 struct WarpTile {
   Kernel kernel;
   u32 rows;
@@ -50,6 +62,7 @@ struct WarpTile {
 WarpTile choose_tile(const QuantisedArguments& a, Type type, const Emitter& emitter) {
   constexpr u32 kWarps = kBlockThreads / 32;
   constexpr u32 kMostExactRows = 16;  // for which ONNX Runtime's CUDA provider keeps fp32's precision too
+  if (a.floats.count > 0) return {Kernel::integers_of_floats, 16, kStripColumns, kWarps};
   if (type == Type::kFloat) {
     if (a.rows == 1) return {Kernel::levels_row, 1, kStripColumns, kWarps};
     if (emitter.math(type) == Math::kFloat) return {Kernel::levels_plain, kPlainTileRows, kStripColumns, kWarps};
@@ -60,7 +73,7 @@ WarpTile choose_tile(const QuantisedArguments& a, Type type, const Emitter& emit
                                               : Kernel::levels_tf32;
   const WarpTile wide{variant(narrow, 1), 32, kMostTileStrips * kStripColumns, kWideTileThreads / 32};
   const bool fills =
-      a.rows > 16 && a.columns > wide.columns / 2 && 3 * wide.count(a) >= 2 * emitter.limits().multiprocessors;
+      a.rows > 16 && a.columns > wide.columns / 2 && 3 * wide.count(a) >= 8 * emitter.limits().multiprocessors;
   return fills ? wide : WarpTile{narrow, 16, kStripColumns, kWarps};
 }
 
@@ -123,33 +136,30 @@ void emit_quantised_product(Emitter& emitter) {
   } else {
     a.exact_sums = y.as<u32>();
   }
+  if (const Tensor floats = emitter.input(Linear::kInputs); floats.data != nullptr && are_few(floats))
+    a.floats = floats_of(floats);
   emitter.reads_early({Linear::kLevels, Linear::kBias, Linear::kColumnScales, Linear::kBlockScales, Linear::kZeros,
                        Linear::kColumnSums});
   if (try_unpacking(a, x.type, emitter)) return;
 
   // Warps share a tile's depth until each multiprocessor has enough of them to hide the latency of memory.
-  constexpr double kWantedWarps = 12;
   const WarpTile tile = choose_tile(a, x.type, emitter);
+  const double wanted_warps = tile.columns > kStripColumns ? 6 : 12;
   u32 splits = 1;
   while (splits < std::min(tile.most_warps, a.steps / kMostBatchSteps) &&
-         tile.count(a) * splits < kWantedWarps * emitter.limits().multiprocessors) {
+         tile.count(a) * splits < wanted_warps * emitter.limits().multiprocessors) {
     splits *= 2;
   }
   a.splits = divisor(splits);
   a.neighbours = divisor(x.type == Type::kUint8 ? divide_up(a.rows, tile.rows) : divide_up(a.columns, tile.columns));
-  const u32 warps = std::max<u32>(splits, kWideTileThreads / 32);
-  const u32 shared_bytes = warps * std::min(tile.rows, 16U) * (tile.columns + kTileSkew) * sizeof(float);
+  const u32 warps = std::max<u32>(splits, a.floats.count > 0 ? tile.most_warps : kWideTileThreads / 32);
+  const u32 shared_bytes =
+      warps * std::min(tile.rows, 16U) * (tile.columns + kTileSkew) * sizeof(float) + a.floats.count;
   emitter.count_flops(2.0 * a.rows * a.columns * a.depth);
   const u32 blocks = divide_up(counted(tile.count(a) * splits), warps);
   a.bounds = slots_for_bounds(emitter, blocks);
   emitter.launch(kModule, tile.kernel, {{blocks}, {32 * warps}, shared_bytes}, a);
   if (a.bounds == nullptr) emit_bounds(emitter);
-}
-
-/// x is dense.
-Floats floats_of(const Tensor& x) {
-  const bool aligned = reinterpret_cast<std::uintptr_t>(x.data) % kChunkBytes == 0;
-  return {x.as<float>(), x.count(), aligned ? x.count() / 4 : 0};
 }
 
 cuda::LaunchShape range_shape(const Floats& x, const Limits& gpu) {
@@ -163,7 +173,8 @@ void emit_dynamic_quantise(Emitter& emitter) {
   constexpr i64 kMostSamples = 32 << 10;
   const Floats input = floats_of(emitter.input(0));
   const Floats bounds = floats_of(emitter.input(emitter.step.inputs.size() - 1));
-  DynamicQuantiseArguments a{input, bounds.count < input.count ? bounds : input, emitter.output(0).as<u8>(),
+  const bool has_bounds = !are_few(emitter.input(0)) && bounds.count < input.count;
+  DynamicQuantiseArguments a{input, has_bounds ? bounds : input, emitter.output(0).as<u8>(),
                              emitter.output(1).as<float>(), emitter.output(2).as<u8>()};
   const cuda::LaunchShape shape = range_shape(input, emitter.limits());
   if (a.samples.count > kMostSamples) {
@@ -175,12 +186,17 @@ void emit_dynamic_quantise(Emitter& emitter) {
   emitter.launch(kModule, Kernel::quantise_by_range, shape, a);
 }
 
+void emit_unless_few(Emitter& emitter) {
+  if (!are_few(emitter.input(0))) emit_dynamic_quantise(emitter);
+}
+
 constexpr Form kLevelsPackForm{"weight packing", &kModule, emit_packed_levels<false>};
 constexpr Form kIntegersPackForm{"weight packing", &kModule, emit_packed_levels<true>};
 constexpr Form kLevelsForm{"product with quantised weights", &kModule, emit_quantised_product, true};
 constexpr Form kIntegersForm{"product of integers", &kModule, emit_quantised_product, true};
 constexpr Form kExactSumsForm{"product of integers", &kModule, emit_quantised_product};
 constexpr Form kDynamicForm{"dynamic quantisation", &kModule, emit_dynamic_quantise};
+constexpr Form kOnlyForProductsForm{kDynamicForm.name, &kModule, emit_unless_few};
 
 Access packed_levels(Lowering& to, const Linear& op, Ref matrix, bool for_integers) {
   const i64 steps = packed_steps(matrix.dim(0).value());
@@ -227,15 +243,19 @@ void lower(Lowering& to, const Node& node, const ir::QuantisedLinear& op) {
           {*reshaped(y, four, to.sizes())}});
 }
 
+float* bounds_of(const Emitter& emitter) {
+  return emitter.step.outputs.size() > 1 && !are_few(emitter.output(0)) ? emitter.output(1).as<float>() : nullptr;
+}
+
 float* slots_for_bounds(const Emitter& emitter, double parts) {
-  return emitter.step.outputs.size() > 1 && parts <= kBoundSlots ? emitter.output(1).as<float>() : nullptr;
+  return parts <= kBoundSlots ? bounds_of(emitter) : nullptr;
 }
 
 void emit_bounds(Emitter& emitter) {
-  if (emitter.step.outputs.size() == 1) return;
+  float* const bounds = bounds_of(emitter);
+  if (bounds == nullptr) return;
   const Floats result = floats_of(emitter.output(0));
-  emitter.launch(kModule, Kernel::find_ranges, range_shape(result, emitter.limits()),
-                 RangeArguments{result, emitter.output(1).as<float>()});
+  emitter.launch(kModule, Kernel::find_ranges, range_shape(result, emitter.limits()), RangeArguments{result, bounds});
 }
 
 void leave_bounds_for_quantising(Program& program) {
@@ -257,6 +277,34 @@ void leave_bounds_for_quantising(Program& program) {
       program.buffers.push_back({.type = Type::kFloat, .count = count});
     }
     step.inputs.push_back(maker.outputs[1]);
+  }
+}
+
+void let_products_quantise(Program& program) {
+  std::vector<std::vector<Step*>> readers(program.buffers.size());
+  for (Step& step : program.steps) step.for_each_read([&](const Access& x) { readers[x.buffer].push_back(&step); });
+  for (Step& step : program.steps) {
+    if (step.form != &kDynamicForm) continue;
+    const auto takes_all = [&](const Step* product) {
+      if (product->form != &kIntegersForm && product->form != &kExactSumsForm) return false;
+      const auto is = [&](Linear::Input input, int output) {
+        return product->inputs[input].buffer == step.outputs[output].buffer && product->inputs[input].offset == 0;
+      };
+      const bool is_scaled = static_cast<bool>(product->inputs[Linear::kInputScale]);
+      int reads = 0;
+      product->for_each_read(
+          [&](const Access& x) { reads += std::ranges::count(step.outputs, x.buffer, &Access::buffer); });
+      return is(Linear::kRows, 0) && is(Linear::kInputZero, 2) && (!is_scaled || is(Linear::kInputScale, 1)) &&
+             reads == (is_scaled ? 3 : 2);
+    };
+    const auto is_theirs = [&](const Access& y) {
+      const Buffer& buffer = program.buffers[y.buffer];
+      return buffer.home == Buffer::Home::kScratch && !buffer.fixed &&
+             std::ranges::all_of(readers[y.buffer], takes_all);
+    };
+    if (!std::ranges::all_of(step.outputs, is_theirs)) continue;
+    step.form = &kOnlyForProductsForm;
+    for (Step* product : readers[step.outputs[0].buffer]) product->inputs.push_back(step.inputs[0]);
   }
 }
 

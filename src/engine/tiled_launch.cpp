@@ -73,13 +73,25 @@ void shape_patch(GemmArguments& a, const Tiling& tiling, const Outline& outline)
              .pitch = outline.patch_pitch};
 }
 
+/// Each group of rows reads all the weights, so only small products may have several.
+bool is_skinny(const GemmArguments& a, Math math) {
+  constexpr u64 kMostBytes = u64{8} << 20U;
+  const u64 most_groups = math == Math::kHalf ? 4 : 2;
+  const u64 groups = divide_up<u64>(a.rows, kSkinnyRows);
+  const bool is_small = groups <= most_groups && groups * a.steps * a.columns.value * kStepBytes <= kMostBytes;
+  return (groups == 1 || is_small) && a.pointwise && a.groups == 1 && a.phases == 1 && math != Math::kFloat;
+}
+
 void emit_skinny(GemmArguments& a, Math math, Emitter& emitter) {
   schedule_ending(a, true);
   const u32 blocks = divide_up<u32>(a.group_outputs.value, kSkinnyColumns);
   const u32 warps = std::min<u32>(divide_up<u32>(a.steps, kSkinnySteps), kMostSkinnyWarps);
   const auto for_floats = a.rows == 1 ? skinny::Kernel::skinny_row_tf32 : skinny::Kernel::skinny_tf32;
   emitter.launch(skinny::kModule, math == Math::kHalf ? skinny::Kernel::skinny_f16 : for_floats,
-                 {{blocks}, {32 * warps}, warps * kSkinnyRows * kSkinnyColumns * u32{sizeof(float)}}, a);
+                 {{blocks, divide_up<u32>(a.rows, kSkinnyRows)},
+                  {32 * warps},
+                  warps * kSkinnyRows * kSkinnyColumns * u32{sizeof(float)}},
+                 a);
 }
 
 }  // namespace
@@ -117,8 +129,7 @@ void join_sums(const GemmArguments& a, Type type, Emitter& emitter) {
 void emit_gemm(GemmArguments a, Math math, Emitter& emitter) {
   const Type type = math == Math::kHalf ? Type::kHalf : Type::kFloat;
   a.ending = ending_of(a, type);
-  if (a.rows <= kSkinnyRows && a.pointwise && a.groups == 1 && a.phases == 1 && math != Math::kFloat)
-    return emit_skinny(a, math, emitter);
+  if (is_skinny(a, math)) return emit_skinny(a, math, emitter);
   const Tiling tiling = tiling_for(a, math, emitter);
   const Outline outline = outline_of(a, math, tiling, emitter.limits());
   a.group_tiles = divisor(outline.column_tiles);

@@ -34,6 +34,13 @@ struct PackLevelsArguments {
   bool for_integers = false;
 };
 
+/// Dense floats. The first `vectors` fours of them are aligned.
+struct Floats {
+  const float* data = nullptr;
+  i64 count = 0;
+  i64 vectors = 0;
+};
+
 /// Sums (input - input_zero) (level - zero) block_scale over the depth, multiplies by input_scale column_scale, and
 /// adds the bias. Any pointer but the first two may be null.
 struct QuantisedArguments {
@@ -48,6 +55,8 @@ struct QuantisedArguments {
   const u8* input_zero = nullptr;
   u32* exact_sums = nullptr;  // dense int32, in place of the epilogue
   float* bounds = nullptr;    // of a product of integers: see `kBoundSlots`
+  /// What each block of `integers_of_floats` quantises, in place of reading the input, its scale and its zero.
+  Floats floats;
 
   u32 rows = 0;
   u32 depth = 0;
@@ -76,13 +85,6 @@ struct UnpackArguments {
 };
 
 constexpr int kRangeThreads = 512;
-
-/// Dense floats. The first `vectors` fours of them are aligned.
-struct Floats {
-  const float* data = nullptr;
-  i64 count = 0;
-  i64 vectors = 0;
-};
 
 struct RangeArguments {
   Floats input;

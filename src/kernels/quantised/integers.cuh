@@ -2,6 +2,7 @@
 
 // uint8 rows by int8 weights, on the tensor cores for integers.
 
+#include "kernels/quantised/dynamic.cuh"
 #include "kernels/quantised/tile.cuh"
 
 namespace iw::kernels {
@@ -24,14 +25,15 @@ IW_DEVICE void warp_multiply_bytes(u32* s, const u32 (&a)[4], u32 b0, u32 b1) {
 }
 #endif
 
-template <int kBands, int kStrips>
+template <int kBands, int kStrips, bool kQuantises = false>
 IW_DEVICE void integer_product(const QuantisedArguments& a) {
   constexpr int kSteps = kStrips > 1 ? 2 : kMostBatchSteps;
   constexpr u32 kOnes = 0x01010101;
   constexpr u32 kOffset = 128;  // that packing took from each level
   Tile<u32, kBands * 16, kStrips * kStripColumns> tile(a);
+  const u8* const input = kQuantises ? tile.spare_bytes() : static_cast<const u8*>(a.input);
   const u8* rows[2 * kBands];
-  IW_EACH(r, 2 * kBands) rows[r] = tile.template input_row<u8>(r * 8 + threadIdx.x % 32 / 4);
+  IW_EACH(r, 2 * kBands) rows[r] = input + tile.row_offset(r * 8 + threadIdx.x % 32 / 4);
   const bool has_zeros = a.zeros != nullptr || a.zero != kOffset;
   u32 sums[kBands][2 * kStrips][4] = {};
   u32 row_sums[kBands][4] = {};
@@ -45,7 +47,12 @@ IW_DEVICE void integer_product(const QuantisedArguments& a) {
   tile.load_columns();
 
   await_inputs();
-  tile.load_input_scale();
+  if constexpr (kQuantises) {
+    const Quantiser grid = quantise_in_block(a.floats, tile.spare_bytes());
+    tile.set_input_scale(grid.scale, static_cast<u32>(grid.zero));
+  } else {
+    tile.load_input_scale();
+  }
 #pragma unroll 1
   for (u32 first = tile.split * kSteps; first < tile.steps; load_weights_from(first += a.splits.value * kSteps)) {
     Words inputs[kSteps / 2][2 * kBands];

@@ -9,6 +9,7 @@
   X(quantise_by_range, DynamicQuantiseArguments, kRangeThreads, 2, quantise_dynamically)                         \
   X(integers, QuantisedArguments, kBlockThreads, 3, (integer_product<1, 1>))                                     \
   X(integers_wide, QuantisedArguments, kWideTileThreads, 3, (integer_product<2, kMostTileStrips>))               \
+  X(integers_of_floats, QuantisedArguments, kBlockThreads, 2, (integer_product<1, 1, true>))                     \
   X(levels_f16, QuantisedArguments, kBlockThreads, 3, (product_with_levels<__half, 1, 1>))                       \
   X(levels_wide_f16, QuantisedArguments, kWideTileThreads, 3, (product_with_levels<__half, 2, kMostTileStrips>)) \
   X(levels_tf32, QuantisedArguments, kBlockThreads, 2, (product_with_levels<float, 1, 1>))                       \

@@ -39,8 +39,9 @@ class Tile {
   // Rows and columns past the end repeat the last, and are never stored.
   template <typename T>
   IW_DEVICE const T* input_row(u32 within) const {
-    return static_cast<const T*>(a_.input) + std::size_t{min(row + within, a_.rows - 1)} * a_.pitch;
+    return static_cast<const T*>(a_.input) + row_offset(within);
   }
+  IW_DEVICE std::size_t row_offset(u32 within) const { return std::size_t{min(row + within, a_.rows - 1)} * a_.pitch; }
   IW_DEVICE u32 clamped_column(u32 within) const { return min(column + within, a_.columns - 1); }
 
   /// Which of the packed weights' lanes this one is, in that strip of the tile.
@@ -61,6 +62,14 @@ class Tile {
     input_scale_ = a_.input_scale != nullptr ? *a_.input_scale : 1;
     if constexpr (kOfIntegers) input_zero_ = *a_.input_zero;
   }
+
+  IW_DEVICE void set_input_scale(float scale, u32 zero) {
+    input_scale_ = a_.input_scale != nullptr ? scale : 1;
+    input_zero_ = zero;
+  }
+
+  /// The shared memory after all the warps' sums.
+  static IW_DEVICE u8* spare_bytes() { return reinterpret_cast<u8*>(stage(blockDim.x / 32, 0)); }
 
   IW_DEVICE Sum& staged(u32 within_row, u32 within_column) const {
     return stage(threadIdx.x / 32, within_row)[within_column];

@@ -1,8 +1,8 @@
 #pragma once
 
-// The product of gemm.cuh for the few rows of a decoder, where the weights are all the cost. A block has eight columns,
-// and its warps share the depth. Their weights go straight to registers, while the kernel before still runs.
-// There is time to spare for all of fp32's bits. One row of floats gets them sooner from plain arithmetic.
+// The product of gemm.cuh for the few rows of a decoder, where the weights are all the cost. A block has eight rows and
+// eight columns, and its warps share the depth. Their weights go straight to registers, while the kernel before still
+// runs. There is time to spare for all of fp32's bits. One row of floats gets them sooner from plain arithmetic.
 
 #include "kernels/common/fine.cuh"
 #include "kernels/gemm/results.cuh"
@@ -19,7 +19,8 @@ IW_DEVICE void skinny_gemm(const GemmArguments& a) {
   const u32 own = threadIdx.x % 32 / 4;  // of the rows, and of the columns
   const u32 first_column = blockIdx.x * kSkinnyColumns;
   const u32 packed = packed_row(first_column + own);
-  const u32 own_row = kOneRow ? 0 : own;
+  const u32 first_row = kOneRow ? 0 : blockIdx.y * kSkinnyRows;
+  const u32 own_row = kOneRow ? 0 : first_row + own;
   const auto* const inputs = reinterpret_cast<const char*>(origin_of<T>(a, own_row, 0));
 
   // A sum does not care for the order of its terms, so each of four lanes takes whole chunks of both operands.
@@ -41,11 +42,11 @@ IW_DEVICE void skinny_gemm(const GemmArguments& a) {
   load_weights_from(warp);
   const u32 row = threadIdx.x / 2;
   const u32 column = first_column + threadIdx.x % 2 * 4;
-  const bool finishes = row < a.rows && column < a.group_outputs.value;
+  const bool finishes = row < kSkinnyRows && first_row + row < a.rows && column < a.group_outputs.value;
   float4 values[1] = {finishes ? bias_of(a, 0, column) : splat(0)};
 
   await_inputs();
-  const RunOfRows rows{a, 0};
+  const RunOfRows rows{a, first_row};
   if (finishes && a.ending.early) {
     float4 addend[1];
     RowEnding<T, 1>(a, rows.line(row), 0, column).load(a.ending.addend, addend);

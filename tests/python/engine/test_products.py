@@ -15,7 +15,7 @@ def check_with_tf32(model, bound, **feeds):
     assert_agrees(on_engine(model, tf32=True).run(feeds), on_stock(model).run(None, feeds), bound)
 
 
-@pytest.mark.parametrize(("rows", "depth"), [(1, 70), (8, 601)])
+@pytest.mark.parametrize(("rows", "depth"), [(1, 70), (8, 601), (9, 130), (16, 601)])
 def test_a_product_of_few_rows_keeps_fp32s_precision(rows, depth):
     g = Graph()
     model = g.model(g.op("MatMul", g.input("x", ["rows", depth]), g.weights((depth, 21), depth)))

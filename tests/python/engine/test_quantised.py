@@ -1,6 +1,7 @@
 """Quantised operators one at a time. NumPy checks sums of int8, since ONNX Runtime's saturate on AVX2."""
 
 import math
+import os
 
 import ml_dtypes
 import numpy as np
@@ -93,7 +94,7 @@ def test_dynamic_quantisation_is_exact(shape, centre, spread):
     compare(g.model((y, np.uint8), scale, (zero, np.uint8)), feeds)
 
 
-@pytest.mark.parametrize("shape", [(1, 8), (7, 33), (130, 301), (3, 9000)])
+@pytest.mark.parametrize("shape", [(1, 8), (96, 32), (97, 33), (130, 301), (3, 9000)])
 def test_the_range_of_a_norms_result_is_that_of_its_rows(shape):
     g = Graph()
     normal = g.op("LayerNormalization", g.input("x", ["n", shape[1]]), g.weights(shape[1]), g.weights(shape[1]))
@@ -122,6 +123,7 @@ def attention_layer(g, x):
     ("layer", "shape"),
     [
         (integer_layer, (1, 1, 0, 8)),
+        (integer_layer, (1, 1, 37, 8)),
         (integer_layer, (1, 3, 37, 8)),
         (attention_layer, (0, 1, 3, 8)),
         (attention_layer, (2, 5, 70, 8)),
@@ -272,6 +274,21 @@ def test_the_fused_dynamic_products_take_one_step_each():
     assert kinds(session) == ["dynamic quantisation", "product of integers", "product of integers"]
 
 
+@pytest.mark.parametrize("also", ["nothing", "sums", "levels", "scale"])
+@pytest.mark.parametrize("rows", [1, 19, 96, 97])
+def test_products_quantise_a_small_input_themselves_unless_more_reads_it(also, rows):
+    g = Graph()
+    x = g.reshape(g.slice(g.input("x", ["n"]), 0, 1, 1 << 20), [-1, 32])  # not aligned
+    y, scale, zero = g.several(3, "DynamicQuantizeLinear", x)
+    sums = g.op("MatMulInteger", y, weights(g, (32, 150)), zero)
+    scaled = g.op("MatMulIntegerToFloat", y, weights(g, (32, 20)), scale, scales(g, 20), zero, domain=MICROSOFT)
+    more = {"nothing": [], "sums": [(sums, np.int32)], "levels": [(y, np.uint8)], "scale": [g.op("Neg", scale)]}
+    feeds = {"x": g.random.normal(0.5, 1, 32 * rows + 1).astype(np.float32)}
+    session = compare(g.model(scaled, *more[also]), feeds, 1e-6)
+    kernels = [each["kernel"] for each in session.profile(values=feeds)["kernels"]]
+    assert ("quantise_by_range" in kernels) == (rows > 96 or also in ("levels", "scale"))
+
+
 @pytest.mark.parametrize("by_column", [False, True])
 @pytest.mark.parametrize("past", [0, 3])
 def test_quantised_attention_agrees_with_onnxruntime(by_column, past):
@@ -359,11 +376,29 @@ def test_weights_of_few_bits_agree_with_onnxruntime(real, tf32, depth, columns, 
     assert kinds(session)[-1] == "product with quantised weights" or columns % 16 != 0
 
 
-@pytest.mark.parametrize("rows", [1, 5, 16])
+@pytest.mark.parametrize("rows", [1, 2, 9, 16])
 def test_few_rows_keep_all_their_bits_under_tf32(rows):
     g = Graph()
     model = g.model(matmul_bits(g, g.input("x", ["n", 96]), 96, 40))
     compare(model, {"x": g.random.normal(size=(rows, 96)).astype(np.float32)}, 2e-6, tf32=True)
+
+
+@pytest.mark.parametrize(
+    ("real", "kernel"), [(np.float32, "levels_wide_tf32"), (np.float16, "levels_wide_f16"), (np.uint8, "integers_wide")]
+)
+def test_wide_tiles_agree_with_onnxruntime(real, kernel):
+    g, (rows, depth, columns) = Graph(real), (381, 32, 2570)
+    x = g.input("x", [rows, depth])
+    if real == np.uint8:
+        model, given = (
+            g.model((g.op("MatMulInteger", x, weights(g, (depth, columns))), np.int32)),
+            levels(g, (rows, depth)),
+        )
+    else:
+        model, given = g.model(matmul_bits(g, x, depth, columns)), g.random.normal(size=(rows, depth)).astype(real)
+    session = compare(model, {"x": given}, 2e-3, tf32=True)
+    if "INDWELL_CUDA_DRIVER" not in os.environ:  # a profile repeats each launch, which is slow to emulate
+        assert kernel in [each["kernel"] for each in session.profile(values={"x": given})["kernels"]]
 
 
 def test_weights_stay_four_bits_and_nans_stay_in_their_rows():
