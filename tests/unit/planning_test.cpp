@@ -208,10 +208,11 @@ double seconds_to_load_and_plan(const Growth& growth, int nodes) {
 
 using Loading = testing::TestWithParam<Growth>;
 
-#ifdef NDEBUG
+#if defined(NDEBUG) && !defined(_WIN32)
 constexpr int kMostNodes = 50000;
 #else
-constexpr int kMostNodes = 5000;  // a sanitizer's build is many times slower
+// A sanitizer's build is many times slower, and Wine's heap searches a list of its free blocks, which is quadratic.
+constexpr int kMostNodes = 5000;
 #endif
 
 TEST_P(Loading, GrowsLinearly) {
