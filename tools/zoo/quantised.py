@@ -44,6 +44,8 @@ def make_feeds(model: Path, shapes: dict[str, str]) -> Feeds:
     random, feeds = np.random.default_rng(0), {}
     for port in onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).get_inputs():
         shape = [int(size) for size in shapes[port.name].split("x")] if port.name in shapes else port.shape
+        if not all(isinstance(size, int) for size in shape):
+            raise SystemExit(f"the input '{port.name}' has the open shape {shape}: give it a --shape")
         if port.type == "tensor(float)":
             feeds[port.name] = random.normal(size=shape).astype(np.float32)
         else:
