@@ -184,6 +184,14 @@ def test_a_profile_lists_kernels_on_the_gpu():
     assert [kernel["operators"] for kernel in profile["kernels"]] == [["Add"]]
 
 
+def test_a_file_is_examined_with_no_device(tmp_path):
+    (path := tmp_path / "modèle.onnx").write_bytes(ADD_ONE.read_bytes())
+    assert indwell.examine_model(path)["engine"]["covered"]
+    assert [each["op"] for each in indwell.examine_model(MODELS / "determinant.onnx")["engine"]["uncovered"]] == ["Det"]
+    with pytest.raises(indwell.Error, match="absent"):
+        indwell.examine_model(tmp_path / "absent.onnx")
+
+
 def test_a_gpu_opens_with_no_library_but_the_driver():
     report = indwell.diagnose()
     recorded = {"INDWELL_CUDA_DRIVER": str(MODELS.parent / "lib" / "libindwell-recording-driver.so")}

@@ -66,8 +66,8 @@ BUILD_PACKAGES = {
     "libgmock-dev": "/usr/include/gmock/gmock.h",
 }
 # Only for the video examples.
+FFMPEG_HEADERS = {"libavfilter-dev": f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}/libavfilter/avfilter.h"}
 VIDEO_PACKAGES = {
-    "libavfilter-dev": f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}/libavfilter/avfilter.h",
     "ffmpeg": "ffmpeg",
     "fonts-dejavu-core": "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf",
 }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from devtool import build, deps
+from devtool import build, deps, video
 from devtool.shell import ROOT, VENV_BIN, DevError, run
 from devtool.tidy import tidy
 
@@ -34,5 +34,7 @@ def lint(paths: Sequence[Path] = (), *, fix: bool = False, quick: bool = False, 
         return
     if typed := [file for file in python if "tests" not in file.relative_to(ROOT).parts]:
         run(VENV_BIN / "mypy", *typed)
+    if any(file.is_relative_to(ROOT / "examples/video") for file in native):
+        video.configure()
     if native:
         tidy(native, jobs or build.default_jobs())

@@ -15,11 +15,17 @@ def selfie_model(folder: Path) -> None:
     run(PYTHON, script, source / "selfie_segmentation.tflite", folder, env={"PYTHONPATH": str(reader)})
 
 
+def configure() -> None:
+    """Give the build the programs' targets."""
+    deps.install_packages(deps.FFMPEG_HEADERS)
+    if "detect_video" not in (build.configure() / "build.ninja").read_text():  # configured before FFmpeg came
+        run(deps.cmake_tool("cmake"), "--log-level=WARNING", BUILD)
+
+
 def prepare() -> None:
     """Build the programs, and fetch their models and two photos."""
     deps.install_packages(deps.VIDEO_PACKAGES)
-    if "detect_video" not in (build.configure() / "build.ninja").read_text():  # configured before FFmpeg came
-        run(deps.cmake_tool("cmake"), "--log-level=WARNING", BUILD)
+    configure()
     build.build(["detect_video", "remove_background", "segment"])
     detr = "facebook/detr-resnet-50"
     deps.once("detr", [detr], lambda folder: run(PYTHON, TOOLS / "hub_model.py", folder, detr))

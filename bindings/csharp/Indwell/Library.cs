@@ -24,4 +24,13 @@ public static unsafe class Library
         Check(indwell_diagnose(&json));
         return Take(json);
     }
+
+    /// <summary>JSON: whether the engine covers a model file, and if not why. It needs no device.</summary>
+    public static string ExamineModel(string path)
+    {
+        using var call = new CallScope();
+        indwell_text* json;
+        Check(indwell_examine_model(call.Utf8(path), &json));
+        return Take(json);
+    }
 }

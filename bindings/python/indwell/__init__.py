@@ -20,7 +20,7 @@ from indwell._images import (
 )
 from indwell._libraries import configure, diagnose
 from indwell._reductions import Ranking, argmax, threshold, top_k
-from indwell._session import Outputs, Port, Session
+from indwell._session import Outputs, Port, Session, examine_model
 from indwell._state import State
 from indwell._tensor import Tensor
 from indwell._tiles import Tiler, TilerInfo
@@ -57,6 +57,7 @@ __all__ = [
     "crops_to_tensor",
     "detect",
     "diagnose",
+    "examine_model",
     "find_device",
     "handle_kinds",
     "image_to_tensor",

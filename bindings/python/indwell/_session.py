@@ -29,6 +29,17 @@ _LOG.addHandler(logging.NullHandler())
 _LEVELS = {1: logging.DEBUG, 2: logging.INFO, 3: logging.WARNING, 4: logging.ERROR}
 
 
+def _encoded(path: str | os.PathLike[str]) -> bytes:
+    if b"\0" in (encoded := os.fsencode(path)):
+        raise ValueError(f"the path {path!r} holds a null character")
+    return encoded
+
+
+def examine_model(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The keys `engine` and `fusion` of `Session.describe`, with no device: whether the engine covers the file."""
+    return dict(json.loads(_core.examine_model(_encoded(path))))
+
+
 @dataclass(frozen=True)
 class Port:
     """An input or output as the model declares it. An open dimension is its name, or None."""
@@ -111,9 +122,7 @@ class Session:
         options.precision = choice("precision", precision, Precision)
         options.log_level = _logger_level() if log_level is None else choice("log_level", log_level, LogLevel) + 1
 
-        source = model if isinstance(model, bytes) else os.fsencode(model)
-        if source is not model and b"\0" in source:
-            raise ValueError(f"the path {model!r} holds a null character")
+        source = model if isinstance(model, bytes) else _encoded(model)
         self.device = device if isinstance(device, Device) else shared_device(device)
         self._handle = _core.Session.load(self.device._handle, source, source is not model, options)
         self._forward_log()

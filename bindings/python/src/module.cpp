@@ -23,6 +23,11 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(raise_error);
   module.def("version", indwell::version);
   module.def("diagnose", indwell::diagnose, Unlocked());
+  module.def("examine_model", [](const nb::bytes& path) {
+    const std::u8string name(path.c_str(), path.c_str() + path.size());
+    const nb::gil_scoped_release unlocked;
+    return indwell::examine_model(name);
+  });
   module.def("configure", [](const std::string& onnxruntime, const std::string& libraries) {
     const indwell_library_options options{sizeof options, onnxruntime.c_str(), libraries.c_str()};
     indwell::check(indwell_configure(&options));
