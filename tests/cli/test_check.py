@@ -56,10 +56,10 @@ def test_it_names_the_first_node_behind_an_output_that_differs():
 
 
 def test_it_measures_tf32_on_the_given_input_with_external_weights():
-    model = save("g (float[16,2] x) => (float[16,1] y) { p = MatMul(x, w)  y = Abs(p) }")
+    model = save("g (float[17,2] x) => (float[17,1] y) { p = MatMul(x, w)  y = Abs(p) }")
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([[1 + 2**-12], [-0.5]]), "w"))
     onnx.save(model, "model.onnx", save_as_external_data=True, size_threshold=0, location="weights")
-    np.save("x.npy", np.ones((16, 2), np.float32))  # fewer rows would not be rounded
+    np.save("x.npy", np.ones((17, 2), np.float32))  # fewer rows would not be rounded
     assert report("--input", "x.npy", status=0)["outputs"][0]["error"] == pytest.approx(2**-12 / (0.5 + 2**-12))
     assert report("--input", "x.npy", "--tolerance", "1e-4", status=1)["first_parting"]["op"] == "MatMul"
 

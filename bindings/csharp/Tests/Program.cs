@@ -21,7 +21,7 @@ float[] expected = [2, 3, 4, 5];
 
 Expect(Device.List()[0].Kind == DeviceKind.Cpu && Library.Diagnose().Contains(Library.Version));
 Expect(session.Inputs is [{ Name: "x", Type: ElementType.Float32, Shape: [4] }]);
-Expect(Library.ExamineModel(addOne).Contains("\"covered\":true"));
+Expect(Library.ExamineModel(addOne).Contains("\"covered\": true"));
 Expect(session.GetMetadata("absent") is null);
 Expect((int)ElementType.Int2 == Native.INDWELL_TYPE_INT2 && (int)Graphs.WarmUpOnly == Native.INDWELL_GRAPHS_WARM_UP_ONLY);
 
