@@ -70,7 +70,9 @@ const char* find_fault_in_conditions(const CUgraph_st& graph) {
 namespace recording {
 
 CUstream_st& resolve(CUstream stream) {
-  thread_local std::map<CUcontext, CUstream> per_thread;
+  // With MinGW, a thread_local that has a destructor can hang a DLL at exit, on a lock that an ended thread held.
+  static auto& threads = *new std::deque<std::map<CUcontext, CUstream>>;
+  thread_local auto& per_thread = threads.emplace_back();
   if (stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) return *stream;
   CUstream& named = stream == CU_STREAM_PER_THREAD ? per_thread[current()] : current()->legacy;
   if (named == nullptr) named = new_stream();
