@@ -10,9 +10,8 @@ from onnx import helper, numpy_helper
 
 import indwell
 
-HAS_GPU = (
-    "INDWELL_REQUIRE_GPU" in os.environ or "INDWELL_CUDA_DRIVER" in os.environ or indwell.diagnose()["ready"]["cuda"]
-)
+EMULATED = "INDWELL_CUDA_DRIVER" in os.environ
+HAS_GPU = "INDWELL_REQUIRE_GPU" in os.environ or EMULATED or indwell.diagnose()["ready"]["cuda"]
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU, and no emulator")
 MICROSOFT = "com.microsoft"
 onnxruntime.set_default_logger_severity(4)

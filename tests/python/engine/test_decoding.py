@@ -1,10 +1,8 @@
 """A decoder's cache grows where it lies, and one graph serves every length."""
 
-import os
-
 import numpy as np
 import pytest
-from model_builder import Graph, assert_agrees, needs_gpu, on_engine, on_stock, tolerance
+from model_builder import EMULATED, Graph, assert_agrees, needs_gpu, on_engine, on_stock, tolerance
 from numpy.testing import assert_array_equal
 
 import indwell
@@ -88,7 +86,7 @@ def test_a_cache_outgrows_its_room_and_one_graph_serves_every_length(real, tf32)
 
 def hold_up(device, stream):
     """Keeps a real GPU busy for longer than the host takes to queue every token."""
-    if "INDWELL_CUDA_DRIVER" in os.environ:
+    if EMULATED:
         return None
     g = Graph()
     x = g.op("Expand", g.input("x", [1]), g.integers([8192, 8192]))

@@ -1,18 +1,16 @@
 """precision="fp16": what stays wide, and what happens when a value overflows."""
 
-import os
 import time
 
 import numpy as np
 import pytest
-from model_builder import Graph, assert_agrees, error_between, needs_gpu, on_engine, on_stock
+from model_builder import EMULATED, Graph, assert_agrees, error_between, needs_gpu, on_engine, on_stock
 from overflowing import LARGE, LOUD, SMALL, attention, product
 from test_random_graphs import SEEDS, random_case
 
 import indwell
 
 pytestmark = needs_gpu
-EMULATED = "INDWELL_CUDA_DRIVER" in os.environ
 FRAMES = 24 if EMULATED else 1000
 BOUND = 1e-2
 

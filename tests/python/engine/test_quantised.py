@@ -1,12 +1,11 @@
 """Quantised operators one at a time. NumPy checks sums of int8, since ONNX Runtime's saturate on AVX2."""
 
 import math
-import os
 
 import ml_dtypes
 import numpy as np
 import pytest
-from model_builder import MICROSOFT, Graph, assert_agrees, element_type, needs_gpu, on_engine, on_stock, run
+from model_builder import EMULATED, MICROSOFT, Graph, assert_agrees, element_type, needs_gpu, on_engine, on_stock, run
 from numpy.testing import assert_array_equal
 
 import indwell
@@ -94,7 +93,7 @@ def test_dynamic_quantisation_is_exact(shape, centre, spread):
     compare(g.model((y, np.uint8), scale, (zero, np.uint8)), feeds)
 
 
-@pytest.mark.parametrize("shape", [(1, 8), (96, 32), (97, 33), (130, 301), (3, 9000)])
+@pytest.mark.parametrize("shape", [(1, 8), (7, 33), (96, 32), (97, 33), (130, 301), (3, 9000)])
 def test_the_range_of_a_norms_result_is_that_of_its_rows(shape):
     g = Graph()
     normal = g.op("LayerNormalization", g.input("x", ["n", shape[1]]), g.weights(shape[1]), g.weights(shape[1]))
@@ -376,7 +375,7 @@ def test_weights_of_few_bits_agree_with_onnxruntime(real, tf32, depth, columns, 
     assert kinds(session)[-1] == "product with quantised weights" or columns % 16 != 0
 
 
-@pytest.mark.parametrize("rows", [1, 2, 9, 16])
+@pytest.mark.parametrize("rows", [1, 2, 5, 9, 16])
 def test_few_rows_keep_all_their_bits_under_tf32(rows):
     g = Graph()
     model = g.model(matmul_bits(g, g.input("x", ["n", 96]), 96, 40))
@@ -397,7 +396,7 @@ def test_wide_tiles_agree_with_onnxruntime(real, kernel):
     else:
         model, given = g.model(matmul_bits(g, x, depth, columns)), g.random.normal(size=(rows, depth)).astype(real)
     session = compare(model, {"x": given}, 2e-3, tf32=True)
-    if "INDWELL_CUDA_DRIVER" not in os.environ:  # a profile repeats each launch, which is slow to emulate
+    if not EMULATED:  # a profile repeats each launch, which is slow to emulate
         assert kernel in [each["kernel"] for each in session.profile(values={"x": given})["kernels"]]
 
 

@@ -1,10 +1,8 @@
 """`Tiler`, on the CPU device and on a GPU or the emulator, against one run on the whole frame."""
 
-import os
-
 import numpy as np
 import pytest
-from model_builder import Graph, needs_gpu, on_stock
+from model_builder import EMULATED, Graph, needs_gpu, on_stock
 
 import indwell
 
@@ -68,7 +66,7 @@ def whole(model, frames, info):
 )
 @pytest.mark.parametrize("seed", range(8))
 def test_tiles_equal_the_whole(device, network, overlap, multiple, scale, seed):
-    if device.is_gpu and seed > 1 and "INDWELL_CUDA_DRIVER" in os.environ:
+    if device.is_gpu and seed > 1 and EMULATED:
         pytest.skip("the CPU device has the same geometry, and the emulator is slow")
     random = np.random.default_rng(seed)
     width, height = (int(side) for side in random.integers(50, 90, 2)) if seed < 6 else [(1, 1), (131, 2)][seed - 6]
